@@ -1,0 +1,60 @@
+{{/*
+A cluster has one release, and the programs find their objects by name, so no
+name is derived from the release.
+*/}}
+
+{{- define "outrigger.labels" -}}
+app.kubernetes.io/name: outrigger
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* Takes a component: proxy or agent. */}}
+{{- define "outrigger.selector" -}}
+app.kubernetes.io/name: outrigger
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "outrigger.clusterMetadata" -}}
+metadata:
+  name: {{ index . 1 }}
+  labels:
+    {{- include "outrigger.labels" (first .) | nindent 4 }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "outrigger.metadata" -}}
+{{ include "outrigger.clusterMetadata" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* The body of a binding. Takes the root context, a role's kind and name, and a ServiceAccount. */}}
+{{- define "outrigger.bind" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 3 }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* Takes the name of a Lease. RBAC cannot restrict a create by name. */}}
+{{- define "outrigger.leaderElectionRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ . }}]
+  verbs: [get, update]
+{{- end }}
+
+{{- define "outrigger.schedulerConfig" -}}
+{{- $header := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" -}}
+{{- merge (deepCopy .Values.source.schedulerConfig) $header | toYaml -}}
+{{- end }}

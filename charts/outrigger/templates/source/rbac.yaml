@@ -1,0 +1,96 @@
+{{- if .Values.source.enabled }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "outrigger.clusterMetadata" (list . "outrigger-proxy") }}
+rules:
+  # The proxy is the scheduler and the kubelet of proxy pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [update, patch]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # The upstream spreading plugin watches these.
+  - apiGroups: [""]
+    resources: [services, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [outrigger.dev]
+    resources: [clustertargets, targets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [outrigger.dev]
+    resources: [clustertargets/status, targets/status]
+    verbs: [update, patch]
+  # A Target's kubeconfig is in the Target's own namespace, which can be any.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [zz-outrigger]
+    verbs: [get, list, watch, update]
+---
+# `kubectl outrigger join` finds the proxy's namespace in this binding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "outrigger.clusterMetadata" (list . "outrigger-proxy") }}
+{{ include "outrigger.bind" (list . "ClusterRole" "outrigger-proxy" "outrigger-proxy") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "outrigger.metadata" (list . "outrigger-proxy") }}
+rules:
+  {{- include "outrigger.leaderElectionRules" "outrigger-proxy" | nindent 2 }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [outrigger-webhook-tls]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "outrigger.metadata" (list . "outrigger-proxy") }}
+{{ include "outrigger.bind" (list . "Role" "outrigger-proxy" "outrigger-proxy") }}
+---
+# The heartbeats of virtual nodes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "outrigger.clusterMetadata" (list . "outrigger-node-leases") }}
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "outrigger.clusterMetadata" (list . "outrigger-node-leases") }}
+  namespace: kube-node-lease
+{{ include "outrigger.bind" (list . "Role" "outrigger-node-leases" "outrigger-proxy") }}
+{{- if .Values.target.enabled }}
+{{- range $role := list "outrigger-source" "outrigger-source-reader" }}
+---
+# A `self` target needs no Source.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "outrigger.clusterMetadata" (list $ (printf "%s-self" $role)) }}
+{{ include "outrigger.bind" (list $ "ClusterRole" $role "outrigger-proxy") }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+{{- if .Values.target.enabled }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "outrigger.clusterMetadata" (list . "outrigger-agent") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # Autoscalers say in events whether a node is coming.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # Its UID identifies the cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [outrigger.dev]
+    resources: [podchaperons, sources, clustersources]
+    verbs: [get, list, watch]
+  - apiGroups: [outrigger.dev]
+    resources: [podchaperons/status, podchaperons/finalizers]
+    verbs: [update]
+  - apiGroups: [outrigger.dev]
+    resources: [sources/status, clustersources/status]
+    verbs: [update, patch]
+  - apiGroups: [outrigger.dev]
+    resources: [clustersummaries]
+    verbs: [get, list, watch, create, update]
+  # The agent grants sources these two roles, through these bindings, and nothing else.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [outrigger-source, outrigger-source-reader]
+    verbs: [bind]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [outrigger-source, outrigger-source-reader]
+    verbs: [list, watch, update]
+  # A create can be restricted by name when it is a server-side apply.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    resourceNames: [outrigger-source]
+    verbs: [list, watch, create, patch, delete]
+---
+# `kubectl outrigger join` finds the agent's namespace in this binding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "outrigger.clusterMetadata" (list . "outrigger-agent") }}
+{{ include "outrigger.bind" (list . "ClusterRole" "outrigger-agent" "outrigger-agent") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "outrigger.metadata" (list . "outrigger-agent") }}
+rules:
+  {{- include "outrigger.leaderElectionRules" "outrigger-agent" | nindent 2 }}
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "outrigger.metadata" (list . "outrigger-agent") }}
+{{ include "outrigger.bind" (list . "Role" "outrigger-agent" "outrigger-agent") }}
+{{- end }}

@@ -1,0 +1,73 @@
+# What this source calls itself in its targets, for people to read.
+clusterName: ""
+
+image:
+  # Where you pushed the image built from the Dockerfile.
+  repository: registry.example.com/outrigger
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# For example: [{name: registry-login}]
+imagePullSecrets: []
+
+# A source is a cluster where users create pods. It runs outrigger-proxy.
+source:
+  enabled: true
+  replicas: 2
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+  nodeSelector: {}
+  tolerations: []
+  # When this is empty, the replicas prefer different nodes.
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
+
+  # A KubeSchedulerConfiguration; apiVersion and kind may be left out. The
+  # first profile places every pod that does not name another.
+  schedulerConfig:
+    profiles:
+      - schedulerName: outrigger-proxy
+        plugins:
+          multiPoint:
+            enabled:
+              - name: proxy
+          # Listed again so that it runs before NodeResourcesFit.
+          filter:
+            enabled:
+              - name: proxy
+        pluginConfig:
+          - name: NodeResourcesFit
+            args:
+              scoringStrategy:
+                # LeastAllocated spreads pods over targets; MostAllocated packs them.
+                type: LeastAllocated
+                resources:
+                  - name: cpu
+                    weight: 1
+                  - name: memory
+                    weight: 1
+                  - name: nvidia.com/gpu
+                    weight: 5
+
+# A target is a cluster that runs pods for sources. It runs outrigger-agent.
+target:
+  enabled: true
+  replicas: 2
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+  nodeSelector: {}
+  tolerations: []
+  # When this is empty, the replicas prefer different nodes.
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
