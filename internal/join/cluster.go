@@ -1,0 +1,126 @@
+package join
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// side is one half of the chart.
+type side struct {
+	// name is also the side's key in the chart's values.
+	name string
+	// program names its Deployment, ServiceAccount and ClusterRoleBinding.
+	program string
+}
+
+var (
+	sourceSide = side{name: "source", program: "outrigger-proxy"}
+	targetSide = side{name: "target", program: "outrigger-agent"}
+)
+
+func (s side) other() side {
+	if s == sourceSide {
+		return targetSide
+	}
+	return sourceSide
+}
+
+// cluster is a cluster in which one side of the chart is installed.
+type cluster struct {
+	client.Client
+	side        side
+	config      *rest.Config
+	contextName string
+	id          types.UID
+	namespace   string
+}
+
+func inspect(ctx context.Context, s side, config *rest.Config, contextName string, timeout time.Duration) (*cluster, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = timeout // Discovery takes no context.
+	config.QPS = -1          // Requests go one at a time.
+
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	api, err := client.New(config, client.Options{Scheme: scheme})
+	if err != nil {
+		return nil, fmt.Errorf("connect to the %s cluster: %w", s.name, err)
+	}
+	var system corev1.Namespace
+	if err := api.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+		return nil, fmt.Errorf("identify the %s cluster by its namespace kube-system: %w", s.name, err)
+	}
+	c := &cluster{Client: api, side: s, config: config, contextName: contextName, id: system.UID}
+
+	own, err := c.find(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if own == nil {
+		other, err := c.find(ctx, s.other())
+		if err != nil {
+			return nil, err
+		}
+		return nil, notInstalled(s, other, contextName)
+	}
+	c.namespace = own.namespace
+	return c, nil
+}
+
+// release is an installation of the chart.
+type release struct{ name, namespace string }
+
+// find returns the release that installed a side, or nil.
+func (c *cluster) find(ctx context.Context, s side) (*release, error) {
+	var binding rbacv1.ClusterRoleBinding
+	if err := c.Get(ctx, client.ObjectKey{Name: s.program}, &binding); apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("look for Outrigger in the %s cluster: %w", c.side.name, err)
+	}
+	for _, subject := range binding.Subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind && subject.Name == s.program {
+			return &release{name: binding.Labels["app.kubernetes.io/instance"], namespace: subject.Namespace}, nil
+		}
+	}
+	return nil, nil
+}
+
+// notInstalled says how to add a side to a cluster that has, at most, the other.
+func notInstalled(s side, other *release, contextName string) error {
+	command := fmt.Sprintf("helm install outrigger charts/outrigger --namespace outrigger-system --create-namespace"+
+		" --set image.repository=YOUR-REPOSITORY --set %s.enabled=false", s.other().name)
+	if other != nil {
+		command = fmt.Sprintf("helm upgrade %s charts/outrigger --namespace %s --reuse-values --set %s.enabled=true",
+			other.name, other.namespace, s.name)
+	}
+	if contextName != "" {
+		command += " --kube-context " + contextName
+	}
+	return fmt.Errorf("the %s cluster does not have Outrigger's %[1]s side (no ClusterRoleBinding %s); install it with:\n  %s",
+		s.name, s.program, command)
+}
+
+// logsCommand shows the logs of this side's program.
+func (c *cluster) logsCommand() string {
+	command := fmt.Sprintf("kubectl logs deployment/%s --namespace %s", c.side.program, c.namespace)
+	if c.contextName != "" {
+		command += " --context " + c.contextName
+	}
+	return command
+}

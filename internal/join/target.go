@@ -1,0 +1,118 @@
+package join
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// A ClusterTarget remembers the flags it was joined with, so that repeating the
+// join without them does not break it.
+const (
+	serverAnnotation        = "outrigger.dev/join-server"
+	tlsServerNameAnnotation = "outrigger.dev/join-tls-server-name"
+)
+
+// override is what the user said about the source's route to the target.
+type override struct{ server, tlsServerName string }
+
+// orRememberedBy falls back on the flags of an earlier join that reached its cluster.
+func (o override) orRememberedBy(target *v1alpha1.ClusterTarget) override {
+	if o.server != "" || target.Status.ClusterID == "" {
+		return o
+	}
+	o.server = target.Annotations[serverAnnotation]
+	if o.tlsServerName == "" {
+		o.tlsServerName = target.Annotations[tlsServerNameAnnotation]
+	}
+	return o
+}
+
+// access is the part of a ClusterTarget that a join owns.
+type access struct {
+	// secret is nil when the target is the source itself.
+	secret *v1alpha1.KubeconfigSecret
+	asked  override
+}
+
+func (a access) applyTo(target *v1alpha1.ClusterTarget) {
+	target.Spec.Self, target.Spec.KubeconfigSecret = a.secret == nil, a.secret
+	for key, value := range map[string]string{serverAnnotation: a.asked.server, tlsServerNameAnnotation: a.asked.tlsServerName} {
+		if value == "" {
+			delete(target.Annotations, key)
+		} else {
+			metav1.SetMetaDataAnnotation(&target.ObjectMeta, key, value)
+		}
+	}
+}
+
+// checkReusable says why a ClusterTarget cannot stand for this cluster, or nil.
+func checkReusable(target *v1alpha1.ClusterTarget, clusterID types.UID) error {
+	if id := target.Status.ClusterID; id != "" && id != clusterID {
+		return fmt.Errorf("ClusterTarget %s stands for another cluster (%s, not %s): choose another name with --name, or delete it first",
+			target.Name, id, clusterID)
+	}
+	if target.DeletionTimestamp != nil {
+		return fmt.Errorf("ClusterTarget %s is being deleted: join again when it is gone, or choose another name with --name", target.Name)
+	}
+	return nil
+}
+
+// existingTarget returns the ClusterTarget, which is empty if there is none.
+func (j *joiner) existingTarget(ctx context.Context) (*v1alpha1.ClusterTarget, error) {
+	target := &v1alpha1.ClusterTarget{}
+	if err := j.source.Get(ctx, client.ObjectKey{Name: j.Name}, target); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("read ClusterTarget %s in the source: %w", j.Name, err)
+	}
+	return target, checkReusable(target, j.target.id)
+}
+
+func (j *joiner) writeTarget(ctx context.Context, wanted access) (*v1alpha1.ClusterTarget, error) {
+	// Its labels go to the virtual node, so it gets none of ours.
+	target := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: j.Name}}
+	result, err := controllerutil.CreateOrPatch(ctx, j.source, target, func() error {
+		wanted.applyTo(target)
+		return checkReusable(target, j.target.id)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("write ClusterTarget %s in the source: %w", j.Name, err)
+	}
+	j.reportf("Source: ClusterTarget %s %s", j.Name, result)
+	return target, nil
+}
+
+func (j *joiner) awaitTarget(ctx context.Context, target *v1alpha1.ClusterTarget) error {
+	err := await(ctx, func() error {
+		if err := j.source.Get(ctx, client.ObjectKeyFromObject(target), target); err != nil {
+			return err
+		}
+		return readiness(target.Generation, target.Status.Conditions, j.source)
+	})
+	if err != nil {
+		return fmt.Errorf("wait for ClusterTarget %s in the source: %w%s", j.Name, err, advice(err.Error()))
+	}
+	// The address is the user's word, and may lead somewhere else.
+	if id := target.Status.ClusterID; id != "" && id != j.target.id {
+		return fmt.Errorf("ClusterTarget %s reached cluster %s instead of %s: delete it, and join again with the right --server", j.Name, id, j.target.id)
+	}
+	j.reportf("Source: ClusterTarget %s is Ready, as node %s", j.Name, target.Status.NodeName)
+	return nil
+}
+
+// advice suggests the flag that cures a failure, which the proxy reports as text.
+func advice(failure string) string {
+	switch {
+	case strings.Contains(failure, "x509:"):
+		return "\nThe source does not accept the certificate at that address. Check --server, or pass a name that the certificate has with --tls-server-name."
+	case strings.Contains(failure, "dial tcp"):
+		return "\nThe source's pods cannot reach that address. Pass one that they can with --server."
+	}
+	return ""
+}
