@@ -1,0 +1,270 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: podchaperons.outrigger.dev
+spec:
+  group: outrigger.dev
+  names:
+    categories:
+    - outrigger
+    kind: PodChaperon
+    listKind: PodChaperonList
+    plural: podchaperons
+    shortNames:
+    - chaperon
+    - chaperons
+    singular: podchaperon
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.source.clusterName
+      name: Source
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.source.podName
+      name: Source-Pod
+      priority: 1
+      type: string
+    - jsonPath: .status.nominatedNodeName
+      name: Nominated-Node
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          PodChaperon is one offer of one pod to this cluster, and the cluster's answer.
+          The source writes the spec and the agent writes the status. It is the
+          controller of the pod of the same name.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: PodChaperonSpec is the offer. What the source has said, it
+              cannot take back.
+            properties:
+              release:
+                description: Release is the UID of the one held pod that may be scheduled.
+                maxLength: 64
+                type: string
+              source:
+                description: Source names the proxy pod.
+                properties:
+                  clusterName:
+                    description: ClusterName is what the source calls itself, for
+                      people to read.
+                    maxLength: 253
+                    type: string
+                  podName:
+                    description: PodName is the name of the proxy pod.
+                    maxLength: 253
+                    type: string
+                  podUID:
+                    description: PodUID is the UID of the proxy pod.
+                    maxLength: 64
+                    type: string
+                required:
+                - clusterName
+                - podName
+                - podUID
+                type: object
+                x-kubernetes-validations:
+                - message: source is immutable
+                  rule: self == oldSelf
+              stop:
+                description: Stop deletes the pod, bound or not.
+                properties:
+                  gracePeriodSeconds:
+                    description: GracePeriodSeconds overrides the pod's own grace
+                      period.
+                    format: int64
+                    minimum: 1
+                    type: integer
+                type: object
+              template:
+                description: |-
+                  Template is the pod to run. The cluster validates it when the agent
+                  creates the pod.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              whenFull:
+                description: WhenFull says what the agent does when the scheduler
+                  finds no node.
+                enum:
+                - Decline
+                - Wait
+                type: string
+              withdraw:
+                description: Withdraw deletes the pod, unless it is already bound.
+                type: boolean
+            required:
+            - source
+            - template
+            - whenFull
+            type: object
+            x-kubernetes-validations:
+            - message: release cannot change once it is set
+              rule: '!has(oldSelf.release) || has(self.release) && self.release ==
+                oldSelf.release'
+            - message: a withdrawal cannot be undone
+              rule: '!has(oldSelf.withdraw) || !oldSelf.withdraw || has(self.withdraw)
+                && self.withdraw'
+            - message: a stop cannot be undone
+              rule: '!has(oldSelf.stop) || has(self.stop)'
+          status:
+            description: PodChaperonStatus is the target's answer.
+            properties:
+              conditions:
+                description: Conditions holds Bound.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: |-
+                  Message is the cause of the phase, in the words of the scheduler or the
+                  API server.
+                maxLength: 1024
+                type: string
+              nodeName:
+                description: NodeName is the node that the pod is bound to.
+                type: string
+              nominatedNodeName:
+                description: NominatedNodeName is the node on which the scheduler
+                  is making room.
+                type: string
+              phase:
+                description: Phase is how far the offer has come.
+                enum:
+                - Held
+                - Waiting
+                - Bound
+                - Finished
+                - Declined
+                - Lost
+                type: string
+              podStatus:
+                description: PodStatus is the status of the pod, once it is bound.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podUID:
+                description: PodUID is the UID of the one pod that this chaperon speaks
+                  for.
+                maxLength: 64
+                type: string
+              reason:
+                description: Reason is the cause of the phase, in one word.
+                maxLength: 1024
+                type: string
+              scaleUp:
+                description: ScaleUp is the autoscaler's last word on a waiting pod.
+                properties:
+                  message:
+                    description: Message is the event's message.
+                    maxLength: 1024
+                    type: string
+                  outlook:
+                    description: Outlook says whether a node is coming.
+                    enum:
+                    - Scaling
+                    - Cannot
+                    type: string
+                required:
+                - outlook
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

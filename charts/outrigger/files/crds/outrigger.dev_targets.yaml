@@ -1,0 +1,281 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: targets.outrigger.dev
+spec:
+  group: outrigger.dev
+  names:
+    categories:
+    - outrigger
+    kind: Target
+    listKind: TargetList
+    plural: targets
+    singular: target
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.nodeName
+      name: Node
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Target is a cluster that may run the pods of this object's namespace
+          only.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: TargetSpec says how to reach a cluster, and what to expect
+              of it.
+            properties:
+              excludedLabelsRegexp:
+                description: |-
+                  ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
+                  node. It is matched, unanchored, against "key=value".
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: must be a regular expression in RE2 syntax
+                  rule: '''''.matches(self) || !''''.matches(self)'
+              kubeconfigSecret:
+                description: KubeconfigSecret holds the address of the cluster and
+                  inline credentials.
+                properties:
+                  context:
+                    description: Context to use. The default is the kubeconfig's current
+                      context.
+                    maxLength: 253
+                    type: string
+                  key:
+                    default: config
+                    description: Key of the kubeconfig in the Secret.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Name of the Secret.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: 'Namespace of the Secret: required in a ClusterTarget,
+                      forbidden in a Target.'
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              scaleUp:
+                description: ScaleUp describes the cluster's node autoscaler.
+                properties:
+                  enabled:
+                    description: |-
+                      Enabled is false for a cluster that cannot grow: no pod waits there. The
+                      default is true.
+                    type: boolean
+                  pools:
+                    description: |-
+                      Pools declares the nodes that the autoscaler can add, so that a pod that
+                      needs one comes here first even when the cluster has never had one.
+                    items:
+                      description: DeclaredPool is a kind of node that a cluster can
+                        add.
+                      properties:
+                        allocatable:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: |-
+                            Allocatable resources of one node. CPU, memory, ephemeral storage and
+                            pods count as plentiful when they are left out.
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels of the node.
+                          maxProperties: 256
+                          type: object
+                        name:
+                          description: Name tells the pools of one target apart.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        taints:
+                          description: Taints of the node.
+                          items:
+                            description: |-
+                              The node this Taint is attached to has the "effect" on
+                              any pod that does not tolerate the Taint.
+                            properties:
+                              effect:
+                                description: |-
+                                  Required. The effect of the taint on pods
+                                  that do not tolerate the taint.
+                                  Valid effects are NoSchedule, PreferNoSchedule and NoExecute.
+                                type: string
+                              key:
+                                description: Required. The taint key to be applied
+                                  to a node.
+                                type: string
+                              timeAdded:
+                                description: TimeAdded represents the time at which
+                                  the taint was added.
+                                format: date-time
+                                type: string
+                              value:
+                                description: The taint value corresponding to the
+                                  taint key.
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - allocatable
+                      - name
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  timeout:
+                    description: |-
+                      Timeout is how long a pod waits here before another target is tried. The
+                      default is 15m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 15m
+                      rule: duration(self) >= duration('1s')
+                type: object
+              self:
+                description: Self makes this very cluster a target. It needs the agent
+                  installed here.
+                type: boolean
+            type: object
+            x-kubernetes-validations:
+            - message: 'a Target reads its Secret from its own namespace: remove kubeconfigSecret.namespace'
+              rule: '!has(self.kubeconfigSecret) || !has(self.kubeconfigSecret.__namespace__)'
+            - message: 'set exactly one of self: true and kubeconfigSecret'
+              rule: (has(self.self) && self.self) != has(self.kubeconfigSecret)
+          status:
+            description: TargetStatus is what the source knows of a target.
+            properties:
+              clusterID:
+                description: |-
+                  ClusterID is the UID of the target's kube-system namespace. It cannot
+                  change while pods run there.
+                type: string
+              conditions:
+                description: Conditions holds Ready, which says why a target takes
+                  no pods.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodeName:
+                description: NodeName is the name of the virtual node.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

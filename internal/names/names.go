@@ -1,0 +1,51 @@
+// Package names derives names that are valid and unique however long their
+// parts are. What it returns is stored in clusters, so it must never change.
+package names
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// VirtualNodePrefix begins the name of every virtual node.
+const VirtualNodePrefix = "outrigger-"
+
+const (
+	// maxLength lets every derived name be a label value too.
+	maxLength  = validation.LabelValueMaxLength
+	hashLength = 10
+)
+
+// VirtualNode names the node of a ClusterTarget (no namespace) or a Target.
+func VirtualNode(namespace, name string) string {
+	if namespace == "" {
+		return Short(VirtualNodePrefix + name)
+	}
+	// Always hashed, or a/b-c, a-b/c and the ClusterTarget a-b-c would collide.
+	return hashed(VirtualNodePrefix+namespace+"-"+name, namespace+"/"+name)
+}
+
+// Chaperon names one attempt to place a pod, and the pod that it makes.
+func Chaperon(podName string, podUID types.UID, attempt uint64) string {
+	return hashed(podName, string(podUID)+"/"+strconv.FormatUint(attempt, 10))
+}
+
+// Short returns an object's name if it can be a label value, and otherwise its
+// beginning and a hash.
+func Short(name string) string {
+	if len(name) <= maxLength {
+		return name
+	}
+	return hashed(name, name)
+}
+
+func hashed(readable, identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	readable = readable[:min(len(readable), maxLength-hashLength-1)]
+	return strings.TrimRight(readable, "-.") + "-" + hex.EncodeToString(sum[:])[:hashLength]
+}

@@ -1,0 +1,147 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ClusterSummaryName is the name of a cluster's one ClusterSummary.
+const ClusterSummaryName = "cluster"
+
+// ClusterSummary is the agent's account of this cluster's nodes, bounded in
+// size. Sources rank targets by it; the cluster's scheduler has the last word.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=outrigger
+// +kubebuilder:validation:XValidation:rule="self.metadata.name == 'cluster'",message="a cluster has one summary, named cluster"
+// +kubebuilder:printcolumn:name=Nodes,type=integer,JSONPath=`.status.nodes`
+// +kubebuilder:printcolumn:name=CPU,type=string,JSONPath=`.status.allocatable.cpu`
+// +kubebuilder:printcolumn:name=Free-CPU,type=string,JSONPath=`.status.free.cpu`
+// +kubebuilder:printcolumn:name=GPUs,type=string,JSONPath=`.status.allocatable.nvidia\.com/gpu`
+// +kubebuilder:printcolumn:name=Free-GPUs,type=string,JSONPath=`.status.free.nvidia\.com/gpu`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ClusterSummary struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Status ClusterSummaryStatus `json:"status,omitzero"`
+}
+
+// ClusterSummaryStatus describes a cluster's real nodes. Virtual nodes are left out.
+type ClusterSummaryStatus struct {
+	// ClusterID is the UID of the kube-system namespace.
+	ClusterID types.UID `json:"clusterID"`
+
+	// KubernetesVersion is the version of the API server.
+	KubernetesVersion string `json:"kubernetesVersion"`
+
+	// AgentLease is the Lease that the agent renews while it works. It is
+	// absent when the agent runs without leader election.
+	// +optional
+	AgentLease *LeaseReference `json:"agentLease,omitempty"`
+
+	// Nodes is the number of nodes that can take pods.
+	Nodes int32 `json:"nodes"`
+
+	// Labels are the node labels that have one value across the cluster.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Capacity is the sum over all nodes.
+	// +optional
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+
+	// Allocatable is the sum over the nodes that can take pods.
+	// +optional
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+
+	// Free is the part of Allocatable that no pod has requested.
+	// +optional
+	Free corev1.ResourceList `json:"free,omitempty"`
+
+	// Sources says what each source's delegates request.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Sources []SourceUsage `json:"sources,omitempty"`
+
+	// Pools groups like nodes. A pool with no nodes is one that was seen before.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Pools []NodePool `json:"pools,omitempty"`
+
+	// OmittedLabels are label keys that the pools leave out, because they tell
+	// single nodes apart or would make the summary too large.
+	// +optional
+	// +listType=set
+	OmittedLabels []string `json:"omittedLabels,omitempty"`
+
+	// Conditions holds Ready.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// LeaseReference names a Lease.
+type LeaseReference struct {
+	// Namespace of the Lease.
+	Namespace string `json:"namespace"`
+	// Name of the Lease.
+	Name string `json:"name"`
+}
+
+// SourceUsage is what the delegates behind one virtual node request.
+type SourceUsage struct {
+	// ClusterID is the UID of the source's kube-system namespace.
+	ClusterID types.UID `json:"clusterID"`
+	// NodeName is the name of the virtual node in that source.
+	NodeName string `json:"nodeName"`
+	// Requested is the sum of the requests.
+	Requested corev1.ResourceList `json:"requested"`
+}
+
+// NodePool is a set of nodes of one shape.
+type NodePool struct {
+	NodeShape `json:",inline"`
+
+	// Nodes is the number of nodes that can take pods.
+	Nodes int32 `json:"nodes"`
+
+	// Room is the free room on those nodes, the roomiest first. The last entry
+	// may be an average.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	Room []NodeRoom `json:"room,omitempty"`
+
+	// LowestPriority is the lowest priority among the pods on those nodes that
+	// hold resources, which tells whether preemption could make room.
+	// +optional
+	LowestPriority *int32 `json:"lowestPriority,omitempty"`
+
+	// EmptySince is when the pool's last node left.
+	// +optional
+	EmptySince *metav1.Time `json:"emptySince,omitempty"`
+}
+
+// NodeRoom is a number of nodes with the same free room.
+type NodeRoom struct {
+	// Nodes is how many nodes have this room.
+	Nodes int32 `json:"nodes"`
+	// Free is the room on each.
+	Free corev1.ResourceList `json:"free"`
+}
+
+// ClusterSummaryList is a list of ClusterSummaries.
+//
+// +kubebuilder:object:root=true
+type ClusterSummaryList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ClusterSummary `json:"items"`
+}

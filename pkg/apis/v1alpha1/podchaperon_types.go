@@ -1,0 +1,228 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// PodChaperon is one offer of one pod to this cluster, and the cluster's answer.
+// The source writes the spec and the agent writes the status. It is the
+// controller of the pod of the same name.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=chaperon;chaperons,categories=outrigger
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.status.nodeName`
+// +kubebuilder:printcolumn:name=Source,type=string,JSONPath=`.spec.source.clusterName`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Source-Pod,type=string,priority=1,JSONPath=`.spec.source.podName`
+// +kubebuilder:printcolumn:name=Nominated-Node,type=string,priority=1,JSONPath=`.status.nominatedNodeName`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.message`
+type PodChaperon struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec PodChaperonSpec `json:"spec"`
+	// +optional
+	Status PodChaperonStatus `json:"status,omitzero"`
+}
+
+// PodChaperonSpec is the offer. What the source has said, it cannot take back.
+//
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.release) || has(self.release) && self.release == oldSelf.release",message="release cannot change once it is set"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.withdraw) || !oldSelf.withdraw || has(self.withdraw) && self.withdraw",message="a withdrawal cannot be undone"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.stop) || has(self.stop)",message="a stop cannot be undone"
+type PodChaperonSpec struct {
+	// Source names the proxy pod.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="source is immutable"
+	Source SourcePod `json:"source"`
+
+	// Template is the pod to run. The cluster validates it when the agent
+	// creates the pod.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Template corev1.PodTemplateSpec `json:"template"`
+
+	// WhenFull says what the agent does when the scheduler finds no node.
+	WhenFull WhenFull `json:"whenFull"`
+
+	// Release is the UID of the one held pod that may be scheduled.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
+	Release types.UID `json:"release,omitempty"`
+
+	// Withdraw deletes the pod, unless it is already bound.
+	// +optional
+	Withdraw bool `json:"withdraw,omitempty"`
+
+	// Stop deletes the pod, bound or not.
+	// +optional
+	Stop *Stop `json:"stop,omitempty"`
+}
+
+// SourcePod identifies a proxy pod. Its namespace is the chaperon's.
+type SourcePod struct {
+	// ClusterName is what the source calls itself, for people to read.
+	// +kubebuilder:validation:MaxLength=253
+	ClusterName string `json:"clusterName"`
+
+	// PodName is the name of the proxy pod.
+	// +kubebuilder:validation:MaxLength=253
+	PodName string `json:"podName"`
+
+	// PodUID is the UID of the proxy pod.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
+	PodUID types.UID `json:"podUID"`
+}
+
+// WhenFull is what becomes of a pod for which no node has room.
+//
+// +kubebuilder:validation:Enum=Decline;Wait
+type WhenFull string
+
+const (
+	// WhenFullDecline gives the pod back at once.
+	WhenFullDecline WhenFull = "Decline"
+	// WhenFullWait leaves the pod Unschedulable, which wakes the autoscaler.
+	WhenFullWait WhenFull = "Wait"
+)
+
+// Stop says how to delete a pod.
+type Stop struct {
+	// GracePeriodSeconds overrides the pod's own grace period.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+}
+
+// ChaperonPhase is how far an offer has come. It is empty until the agent answers.
+//
+// +kubebuilder:validation:Enum=Held;Waiting;Bound;Finished;Declined;Lost
+type ChaperonPhase string
+
+const (
+	// ChaperonHeld means that the pod exists, and no scheduler has spoken of it.
+	ChaperonHeld ChaperonPhase = "Held"
+	// ChaperonWaiting means that the pod is released, and cannot be bound yet.
+	ChaperonWaiting ChaperonPhase = "Waiting"
+	// ChaperonBound means that this cluster's scheduler has bound the pod.
+	ChaperonBound ChaperonPhase = "Bound"
+	// ChaperonFinished means that the pod was bound and has ended. It is final.
+	ChaperonFinished ChaperonPhase = "Finished"
+	// ChaperonDeclined means that the pod never was and never will be bound. It is final.
+	ChaperonDeclined ChaperonPhase = "Declined"
+	// ChaperonLost means that the pod vanished, and may have run. It is final.
+	ChaperonLost ChaperonPhase = "Lost"
+)
+
+// Final reports whether the phase can never change again.
+func (p ChaperonPhase) Final() bool {
+	return p == ChaperonFinished || p == ChaperonDeclined || p == ChaperonLost
+}
+
+// Reasons for the phases Waiting and Declined.
+const (
+	// ReasonUnschedulable means that the scheduler found no node.
+	ReasonUnschedulable = "Unschedulable"
+	// ReasonPreempting means that the scheduler is making room on a node.
+	ReasonPreempting = "Preempting"
+	// ReasonGated means that someone else's scheduling gate holds the pod.
+	ReasonGated = "SchedulingGated"
+	// ReasonRefused means that the API server would not create the pod.
+	ReasonRefused = "Refused"
+	// ReasonWithdrawn means that the source took the offer back.
+	ReasonWithdrawn = "Withdrawn"
+	// ReasonDeleted means that something in this cluster deleted the pod.
+	ReasonDeleted = "Deleted"
+)
+
+// ConditionBound says whether a chaperon's pod has been given a node.
+const ConditionBound = "Bound"
+
+// PodChaperonStatus is the target's answer.
+type PodChaperonStatus struct {
+	// Phase is how far the offer has come.
+	// +optional
+	Phase ChaperonPhase `json:"phase,omitempty"`
+
+	// Reason is the cause of the phase, in one word.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Reason string `json:"reason,omitempty"`
+
+	// Message is the cause of the phase, in the words of the scheduler or the
+	// API server.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message,omitempty"`
+
+	// PodUID is the UID of the one pod that this chaperon speaks for.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
+	PodUID types.UID `json:"podUID,omitempty"`
+
+	// NodeName is the node that the pod is bound to.
+	// +optional
+	NodeName string `json:"nodeName,omitempty"`
+
+	// NominatedNodeName is the node on which the scheduler is making room.
+	// +optional
+	NominatedNodeName string `json:"nominatedNodeName,omitempty"`
+
+	// ScaleUp is the autoscaler's last word on a waiting pod.
+	// +optional
+	ScaleUp *ScaleUpVerdict `json:"scaleUp,omitempty"`
+
+	// PodStatus is the status of the pod, once it is bound.
+	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodStatus *corev1.PodStatus `json:"podStatus,omitempty"`
+
+	// Conditions holds Bound.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ScaleUpVerdict is what an autoscaler said in an event. It is only a hint.
+type ScaleUpVerdict struct {
+	// Outlook says whether a node is coming.
+	Outlook ScaleUpOutlook `json:"outlook"`
+
+	// Message is the event's message.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message,omitempty"`
+}
+
+// ScaleUpOutlook says whether a node is coming.
+//
+// +kubebuilder:validation:Enum=Scaling;Cannot
+type ScaleUpOutlook string
+
+const (
+	// ScaleUpScaling means that a node is on its way.
+	ScaleUpScaling ScaleUpOutlook = "Scaling"
+	// ScaleUpCannot means that no node can be added, at least for now.
+	ScaleUpCannot ScaleUpOutlook = "Cannot"
+)
+
+// PodChaperonList is a list of PodChaperons.
+//
+// +kubebuilder:object:root=true
+type PodChaperonList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []PodChaperon `json:"items"`
+}

@@ -1,0 +1,187 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ClusterTarget is a cluster that may run the pods of any namespace. It appears
+// as the virtual node outrigger-NAME, which carries this object's labels.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=outrigger
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.status.nodeName`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type ClusterTarget struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfigSecret) || has(self.kubeconfigSecret.__namespace__)",message="a ClusterTarget must say where its Secret is: set kubeconfigSecret.namespace"
+	Spec TargetSpec `json:"spec"`
+	// +optional
+	Status TargetStatus `json:"status,omitzero"`
+}
+
+// Target is a cluster that may run the pods of this object's namespace only.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=outrigger
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.status.nodeName`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type Target struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfigSecret) || !has(self.kubeconfigSecret.__namespace__)",message="a Target reads its Secret from its own namespace: remove kubeconfigSecret.namespace"
+	Spec TargetSpec `json:"spec"`
+	// +optional
+	Status TargetStatus `json:"status,omitzero"`
+}
+
+// TargetSpec says how to reach a cluster, and what to expect of it.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.self) && self.self) != has(self.kubeconfigSecret)",message="set exactly one of self: true and kubeconfigSecret"
+type TargetSpec struct {
+	// Self makes this very cluster a target. It needs the agent installed here.
+	// +optional
+	Self bool `json:"self,omitempty"`
+
+	// KubeconfigSecret holds the address of the cluster and inline credentials.
+	// +optional
+	KubeconfigSecret *KubeconfigSecret `json:"kubeconfigSecret,omitempty"`
+
+	// ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
+	// node. It is matched, unanchored, against "key=value".
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="''.matches(self) || !''.matches(self)",message="must be a regular expression in RE2 syntax"
+	ExcludedLabelsRegexp string `json:"excludedLabelsRegexp,omitempty"`
+
+	// ScaleUp describes the cluster's node autoscaler.
+	// +optional
+	ScaleUp ScaleUp `json:"scaleUp,omitzero"`
+}
+
+// KubeconfigSecret points at a kubeconfig in a Secret.
+type KubeconfigSecret struct {
+	// Name of the Secret.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Namespace of the Secret: required in a ClusterTarget, forbidden in a Target.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace,omitempty"`
+
+	// Key of the kubeconfig in the Secret.
+	// +optional
+	// +kubebuilder:default=config
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Key string `json:"key,omitempty"`
+
+	// Context to use. The default is the kubeconfig's current context.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Context string `json:"context,omitempty"`
+}
+
+// ScaleUp says whether, and for how long, a pod may wait for new nodes.
+type ScaleUp struct {
+	// Enabled is false for a cluster that cannot grow: no pod waits there. The
+	// default is true.
+	// +optional
+	Enabled *bool `json:"enabled,omitempty"`
+
+	// Timeout is how long a pod waits here before another target is tried. The
+	// default is 15m.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 15m"
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// Pools declares the nodes that the autoscaler can add, so that a pod that
+	// needs one comes here first even when the cluster has never had one.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Pools []DeclaredPool `json:"pools,omitempty"`
+}
+
+// DeclaredPool is a kind of node that a cluster can add.
+type DeclaredPool struct {
+	// Name tells the pools of one target apart.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+
+	NodeShape `json:",inline"`
+}
+
+// NodeShape is what a scheduler needs to know of an empty node.
+type NodeShape struct {
+	// Labels of the node.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=256
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Taints of the node.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Taints []corev1.Taint `json:"taints,omitempty"`
+
+	// Allocatable resources of one node. CPU, memory, ephemeral storage and
+	// pods count as plentiful when they are left out.
+	Allocatable corev1.ResourceList `json:"allocatable"`
+}
+
+// TargetStatus is what the source knows of a target.
+type TargetStatus struct {
+	// NodeName is the name of the virtual node.
+	// +optional
+	NodeName string `json:"nodeName,omitempty"`
+
+	// ClusterID is the UID of the target's kube-system namespace. It cannot
+	// change while pods run there.
+	// +optional
+	ClusterID types.UID `json:"clusterID,omitempty"`
+
+	// Conditions holds Ready, which says why a target takes no pods.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ClusterTargetList is a list of ClusterTargets.
+//
+// +kubebuilder:object:root=true
+type ClusterTargetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ClusterTarget `json:"items"`
+}
+
+// TargetList is a list of Targets.
+//
+// +kubebuilder:object:root=true
+type TargetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Target `json:"items"`
+}

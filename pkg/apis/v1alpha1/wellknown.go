@@ -1,0 +1,44 @@
+package v1alpha1
+
+// What users write.
+const (
+	// EnabledLabel, set to "true" on a namespace, lets its pods opt in.
+	EnabledLabel = "outrigger.dev/enabled"
+	// ElectAnnotation, with any value, opts a pod in.
+	ElectAnnotation = "outrigger.dev/elect"
+	// ProfileAnnotation names the scheduler profile that places a pod.
+	ProfileAnnotation = "outrigger.dev/profile"
+	// TargetConstraintsAnnotation holds, as YAML or JSON, the nodeSelector,
+	// affinity, tolerations and topologySpreadConstraints that choose a cluster.
+	TargetConstraintsAnnotation = "outrigger.dev/target-constraints"
+)
+
+// What a virtual node carries.
+const (
+	// VirtualNodeLabel is "true" on every virtual node.
+	VirtualNodeLabel = "outrigger.dev/virtual-node"
+	// TargetLabel holds the name of the ClusterTarget or Target.
+	TargetLabel = "outrigger.dev/target"
+	// TargetNamespaceLabel holds the namespace of a Target.
+	TargetNamespaceLabel = "outrigger.dev/target-namespace"
+	// VirtualNodeTaintKey, with VirtualNodeTaintValue, keeps ordinary pods away.
+	VirtualNodeTaintKey = "virtual-kubelet.io/provider"
+	// VirtualNodeTaintValue is the value of the VirtualNodeTaintKey taint.
+	VirtualNodeTaintValue = "outrigger"
+	// UnreachableTaintKey is the NoExecute taint of a target that has gone silent.
+	UnreachableTaintKey = "outrigger.dev/unreachable"
+)
+
+// What a chaperon and its pod carry in a target.
+const (
+	// SourceIDLabel holds the UID of the source's kube-system namespace.
+	SourceIDLabel = "outrigger.dev/source-id"
+	// SourceNodeLabel holds the name of the virtual node in the source.
+	SourceNodeLabel = "outrigger.dev/source-node"
+	// SourcePodAnnotation holds the name of the proxy pod.
+	SourcePodAnnotation = "outrigger.dev/source-pod"
+)
+
+// ConditionReady says whether a target can take pods, a source's grant is in
+// place, or a summary describes any node.
+const ConditionReady = "Ready"
