@@ -1,0 +1,118 @@
+package summary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// writeInterval is the least time between two writes.
+const writeInterval = time.Second
+
+// Setup adds to mgr the controller that publishes the summary. It runs on the
+// leader, and reads Pods and Nodes from the manager's cache.
+func Setup(mgr ctrl.Manager, opts Options) error {
+	request := ctrl.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.ClusterSummaryName}}
+	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
+		return []ctrl.Request{request}
+	})
+	// An empty cluster has no object whose event would bring the first summary.
+	atStart := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		queue.Add(request)
+		return nil
+	})
+	return ctrl.NewControllerManagedBy(mgr).Named("summary").
+		WithOptions(controller.Options{
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](writeInterval, 30*time.Second),
+		}).
+		WatchesRawSource(atStart).
+		Watches(&v1alpha1.ClusterSummary{}, enqueue).
+		Watches(&corev1.Node{}, enqueue, onlyIf(func(node *corev1.Node) bool { return !isVirtual(node) }, nodeChanged)).
+		Watches(&corev1.Pod{}, enqueue, onlyIf(holdsResources, podChanged)).
+		Complete(&publisher{client: mgr.GetClient(), opts: opts})
+}
+
+// onlyIf drops the events that cannot change the summary.
+func onlyIf[T client.Object](counts func(T) bool, changed func(before, after T) bool) builder.Predicates {
+	return builder.WithPredicates(predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool { return counts(e.Object.(T)) },
+		UpdateFunc: func(e event.UpdateEvent) bool { return changed(e.ObjectOld.(T), e.ObjectNew.(T)) },
+		// Every deletion passes: an object's last state can differ from the one that was counted.
+	})
+}
+
+type publisher struct {
+	client client.Client
+	opts   Options
+
+	notBefore time.Time
+	// last keeps the remembered pools through a deletion of the summary.
+	last v1alpha1.ClusterSummaryStatus
+}
+
+func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	now := time.Now()
+	if wait := p.notBefore.Sub(now); wait > 0 {
+		return ctrl.Result{RequeueAfter: wait}, nil
+	}
+	var summary v1alpha1.ClusterSummary
+	err := p.client.Get(ctx, request.NamespacedName, &summary)
+	if client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	}
+	exists := err == nil
+	if exists {
+		p.last = summary.Status
+	}
+	var (
+		nodes corev1.NodeList
+		pods  corev1.PodList
+	)
+	if err := errors.Join(p.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy), p.client.List(ctx, &pods, client.UnsafeDisableDeepCopy)); err != nil {
+		return ctrl.Result{}, err
+	}
+	p.last = Summarize(p.opts, p.last, pointers(nodes.Items), pointers(pods.Items), now)
+
+	if exists && equality.Semantic.DeepEqual(summary.Status, p.last) {
+		// Rest as long as that took, so that no stream of events keeps a core busy.
+		p.notBefore = time.Now().Add(time.Since(now))
+		return ctrl.Result{RequeueAfter: untilForgotten(p.last.Pools, now)}, nil
+	}
+	// A copy, because the reply is decoded into it.
+	summary.Name, summary.Status = request.Name, *p.last.DeepCopy()
+	if exists {
+		err = p.client.Update(ctx, &summary)
+	} else {
+		err = p.client.Create(ctx, &summary)
+	}
+	p.notBefore = time.Now().Add(writeInterval)
+	// These mean that the cache is behind. Its event is on the way, as is that of a write.
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{}, fmt.Errorf("write ClusterSummary %s: %w", request.Name, err)
+}
+
+func pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
+}

@@ -1,0 +1,175 @@
+// Package summary publishes the ClusterSummary: an account of this cluster's
+// nodes whose size does not grow with their number.
+package summary
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// The bounds of the schema.
+const (
+	maxPools      = 64
+	maxRoom       = 8
+	maxSources    = 256
+	maxTaints     = 32
+	maxPoolLabels = 256
+)
+
+const (
+	// maxBytes is about the most JSON in a summary, which every source gets anew
+	// on every change.
+	maxBytes = 200_000
+	// maxListBytes is the share of it that Labels, and OmittedLabels, may each take.
+	maxListBytes = 16_000
+)
+
+// Options are the facts that a summary repeats.
+type Options struct {
+	// ClusterID is the UID of the kube-system namespace.
+	ClusterID types.UID
+	// KubernetesVersion is the version of the API server.
+	KubernetesVersion string
+	// AgentLease is nil when the agent runs without leader election.
+	AgentLease *v1alpha1.LeaseReference
+}
+
+// Summarize describes a cluster, and carries over from the previous summary what
+// can no longer be seen. It changes none of its arguments, and the order of the
+// nodes and pods does not matter.
+func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, nodes []*corev1.Node, pods []*corev1.Pod, now time.Time) v1alpha1.ClusterSummaryStatus {
+	stamp := metav1.NewTime(now).Rfc3339Copy() // As it will be stored.
+	seen := survey(nodes, pods)
+	status := v1alpha1.ClusterSummaryStatus{
+		ClusterID:         opts.ClusterID,
+		KubernetesVersion: opts.KubernetesVersion,
+		AgentLease:        opts.AgentLease,
+		Nodes:             int32(len(seen.usable)),
+		Capacity:          seen.capacity.list(),
+		Allocatable:       seen.allocatable.list(),
+		Free:              seen.free.list(),
+		Sources:           sourceUsage(seen.sources),
+		Conditions:        slices.Clone(previous.Conditions),
+	}
+	meta.SetStatusCondition(&status.Conditions, readyCondition(len(seen.usable), seen.nodes, stamp))
+
+	keys := censusOf(seen.usable)
+	status.Labels = keys.commonLabels()
+	if len(seen.usable) == 0 {
+		// Pods select the virtual node by these, also when it must scale from zero.
+		status.Labels = previous.Labels
+	}
+
+	budget := maxBytes - maxListBytes - jsonSize(status)
+	live, omitted := fitPools(seen.usable, keys, budget)
+	status.OmittedLabels = keys.listed(omitted)
+	if len(seen.usable) == 0 && len(previous.OmittedLabels) > 0 {
+		status.OmittedLabels = previous.OmittedLabels
+	}
+	status.Pools = within(slices.Concat(live, emptyPools(previous, live, omitted, stamp)), budget)
+	return status
+}
+
+// machine is a real node, and the load on it.
+type machine struct {
+	*corev1.Node
+	taints            []corev1.Taint
+	allocatable, used amounts
+	lowestPriority    *int32
+}
+
+// findings are the sums over a cluster's real nodes.
+type findings struct {
+	nodes                       int
+	usable                      []*machine
+	capacity, allocatable, free amounts
+	sources                     map[origin]amounts
+}
+
+func survey(nodes []*corev1.Node, pods []*corev1.Pod) findings {
+	f := findings{capacity: amounts{}, allocatable: amounts{}, free: amounts{}, sources: map[origin]amounts{}}
+	machines := make(map[string]*machine, len(nodes))
+	for _, node := range nodes {
+		if !isVirtual(node) {
+			machines[node.Name] = &machine{Node: node, taints: lastingTaints(node), allocatable: amountsOf(node.Status.Allocatable), used: amounts{}}
+		}
+	}
+	for _, pod := range pods {
+		m := machines[pod.Spec.NodeName]
+		if m == nil || !holdsResources(pod) {
+			continue
+		}
+		m.used.addPod(pod)
+		m.lowestPriority = lower(m.lowestPriority, priority(pod))
+		if from := originOf(pod); from != (origin{}) {
+			if f.sources[from] == nil {
+				f.sources[from] = amounts{}
+			}
+			f.sources[from].addPod(pod)
+		}
+	}
+	for _, m := range machines {
+		f.nodes++
+		f.capacity.addList(m.Status.Capacity)
+		if takesPods(m.Node) {
+			f.usable = append(f.usable, m)
+			f.allocatable.add(m.allocatable)
+			f.free.add(m.allocatable.less(m.used))
+		}
+	}
+	return f
+}
+
+func lower(lowest *int32, priority int32) *int32 {
+	if lowest != nil && *lowest <= priority {
+		return lowest
+	}
+	return new(priority)
+}
+
+// sourceUsage lists the sources in order. Of too many, those with most pods stay.
+func sourceUsage(sources map[origin]amounts) []v1alpha1.SourceUsage {
+	byName := func(a, b origin) int {
+		return cmp.Or(cmp.Compare(a.clusterID, b.clusterID), cmp.Compare(a.nodeName, b.nodeName))
+	}
+	origins := slices.SortedFunc(maps.Keys(sources), func(a, b origin) int {
+		return cmp.Or(cmp.Compare(sources[b][corev1.ResourcePods], sources[a][corev1.ResourcePods]), byName(a, b))
+	})
+	origins = origins[:min(len(origins), maxSources)]
+	slices.SortFunc(origins, byName)
+
+	var usage []v1alpha1.SourceUsage
+	for _, o := range origins {
+		usage = append(usage, v1alpha1.SourceUsage{ClusterID: o.clusterID, NodeName: o.nodeName, Requested: sources[o].list()})
+	}
+	return usage
+}
+
+func readyCondition(usable, nodes int, now metav1.Time) metav1.Condition {
+	condition := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NoNodes", LastTransitionTime: now}
+	switch {
+	case usable > 0:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "NodesAvailable", "The cluster has nodes that can take pods."
+	case nodes > 0:
+		condition.Message = fmt.Sprintf("0/%d nodes can take pods: each is not Ready, cordoned or being removed.", nodes)
+	default:
+		condition.Message = "The cluster has no nodes."
+	}
+	return condition
+}
+
+func jsonSize(v any) int {
+	encoded, _ := json.Marshal(v) // API types always encode.
+	return len(encoded)
+}
