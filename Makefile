@@ -1,0 +1,114 @@
+# Needs only Go and make. `make help` lists the targets.
+
+MODULE  := outrigger.dev/outrigger
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE   ?= outrigger:$(VERSION)
+LAB_DIR ?= .lab
+TARGETS ?= 3
+CRD_DIR := charts/outrigger/files/crds
+
+# Builds and tests share one set of compiler flags, so Kubernetes is compiled once.
+export CGO_ENABLED := 0
+
+.DEFAULT_GOAL := build
+.DELETE_ON_ERROR:
+
+# $(call compile,WHAT,COMMAND) runs COMMAND, and shows every ten seconds that it is still at work.
+define compile
+@echo "Compiling $(1)"; \
+( trap 'kill $$nap 2>/dev/null; exit' TERM; seconds=0; \
+  while :; do \
+    sleep 10 >/dev/null 2>&1 & nap=$$!; wait $$nap; seconds=$$((seconds + 10)); \
+    kill -0 $$$$ 2>/dev/null || exit; echo "  still compiling $(1) ($${seconds}s)"; \
+  done ) & ticker=$$!; \
+trap 'kill $$ticker 2>/dev/null' EXIT; trap 'exit 130' INT TERM; \
+$(2)
+endef
+
+##@ Build
+
+KUBE_BINARIES := bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl
+LAB_BINARIES  := bin/etcd $(KUBE_BINARIES) bin/kwok bin/helm
+
+$(KUBE_BINARIES): PACKAGE = k8s.io/kubernetes/cmd/$(@F)
+bin/etcd: PACKAGE = go.etcd.io/etcd/server/v3
+bin/kwok: PACKAGE = sigs.k8s.io/kwok/cmd/kwok
+bin/helm: PACKAGE = helm.sh/helm/v4/cmd/helm
+
+# Without these flags a Kubernetes binary reports v0.0.0, which kubectl and Helm refuse.
+KUBE_VERSION := $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
+KUBE_NUMBERS := $(subst ., ,$(KUBE_VERSION:v%=%))
+LDFLAGS := -s -w $(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version, \
+	-X $(package).gitVersion=$(KUBE_VERSION) \
+	-X $(package).gitMajor=$(word 1,$(KUBE_NUMBERS)) \
+	-X $(package).gitMinor=$(word 2,$(KUBE_NUMBERS)))
+
+.PHONY: build
+build: $(LAB_BINARIES) ## Build Outrigger, its kubectl plugin and the lab into bin/
+	$(call compile,Outrigger and the lab,go build -ldflags '$(LDFLAGS) -X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...)
+
+# Go leaves a current binary alone, so its time is set here.
+$(LAB_BINARIES): go.mod go.sum | first-build-notice
+	$(call compile,$(@F),go build -ldflags '$(LDFLAGS)' -o $@ $(PACKAGE) && touch $@)
+
+.PHONY: first-build-notice
+first-build-notice:
+	@test -x bin/kube-apiserver || echo "The lab runs real Kubernetes, built from source. That takes about ten minutes, once."
+
+bin/controller-gen: PACKAGE = sigs.k8s.io/controller-tools/cmd/controller-gen
+bin/golangci-lint: PACKAGE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+bin/controller-gen bin/golangci-lint: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
+	$(call compile,$*,go build -C hack/tools/$* -o '$(CURDIR)/$@' $(PACKAGE) && touch $@)
+
+.PHONY: image
+image: ## Build the container image with Docker; IMAGE names it
+	docker build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
+
+##@ Try
+
+.PHONY: demo
+demo: build ## Run a GPU Job in one of three clusters that have no GPU yet
+	@bin/lab demo
+
+.PHONY: lab
+lab: build ## Start a source and TARGETS targets in LAB_DIR, and leave them up
+	@bin/lab up --dir '$(LAB_DIR)' --targets $(TARGETS)
+
+.PHONY: lab-down
+lab-down: ## Stop the clusters that `make lab` started
+	@bin/lab down --dir '$(LAB_DIR)'
+
+##@ Develop
+
+.PHONY: test
+test: build ## Run the unit tests, then the suites that use the lab
+	go test $$(go list ./... | grep -v '^$(MODULE)/test/')
+	go test -count=1 -timeout 40m -p 1 ./test/...
+
+.PHONY: generate
+generate: bin/controller-gen ## Generate the deep-copy functions and the CRDs
+	bin/controller-gen object crd paths=./pkg/apis/... output:crd:dir=$(CRD_DIR)
+
+# Generated files are compared with fresh ones, not with git, so this works in a dirty tree.
+.PHONY: verify
+verify: bin/controller-gen ## Check that generated files, go.mod and formatting are current
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
+	bin/controller-gen crd paths=./pkg/apis/... output:crd:dir="$$fresh" && \
+	diff -ru $(CRD_DIR) "$$fresh" || { echo "The CRDs are out of date: run make generate"; exit 1; }
+	@for file in $$(find pkg/apis -name zz_generated.deepcopy.go); do \
+	  bin/controller-gen object paths=./$$(dirname $$file) output:stdout | diff -u $$file - || \
+	    { echo "$$file is out of date: run make generate"; exit 1; }; \
+	done
+	@go mod tidy -diff || { echo "go.mod or go.sum is out of date: run go mod tidy"; exit 1; }
+	@files=$$("$$(go env GOROOT)/bin/gofmt" -l $$(go list -f '{{.Dir}}' ./...) | sort -u) && \
+	test -z "$$files" || { echo "Run gofmt -w on:"; echo "$$files"; exit 1; }
+
+.PHONY: lint
+lint: bin/golangci-lint ## Run go vet and golangci-lint on all code, tests included
+	go vet ./...
+	bin/golangci-lint run ./...
+
+.PHONY: help
+help: ## List these targets
+	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

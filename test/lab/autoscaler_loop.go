@@ -1,0 +1,253 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/record/util"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	scanInterval = 200 * time.Millisecond
+	scanTimeout  = 10 * time.Second
+
+	autoscalerComponent = "cluster-autoscaler"
+	toBeDeletedTaint    = "ToBeDeletedByClusterAutoscaler"
+)
+
+// scaler carries out the autoscaler's decisions. Only one goroutine uses it.
+type scaler struct {
+	cluster *Cluster
+	nodes   corelisters.NodeLister
+	pods    corelisters.PodLister
+
+	serial        int
+	orders        []order
+	backedOff     map[string]time.Time
+	firstSeen     map[types.UID]time.Time
+	unneededSince map[string]time.Time
+	// refused holds the refusal that each pod was last told of, so that it is not repeated.
+	refused map[types.UID]string
+}
+
+// order is a node that the cloud has been asked for.
+type order struct {
+	node   *corev1.Node
+	placed time.Time
+	pods   []*corev1.Pod
+}
+
+func (a *Autoscaler) run(ctx context.Context) {
+	factory := informers.NewSharedInformerFactory(a.cluster.Clientset, 0)
+	s := &scaler{
+		cluster:   a.cluster,
+		nodes:     factory.Core().V1().Nodes().Lister(),
+		pods:      factory.Core().V1().Pods().Lister(),
+		backedOff: map[string]time.Time{},
+	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		settings := a.currentSettings()
+		if !settings.enabled {
+			s.orders = nil
+			clear(s.backedOff)
+			return
+		}
+		// Both do nothing after the first time. An autoscaler that is never enabled watches nothing.
+		factory.Start(ctx.Done())
+		factory.WaitForCacheSync(ctx.Done())
+
+		scanCtx, cancel := context.WithTimeout(ctx, scanTimeout)
+		defer cancel()
+		if err := s.scan(scanCtx, settings, time.Now()); err != nil && ctx.Err() == nil {
+			a.cluster.lab.logf("%s: autoscaler: %v", a.cluster.Name, err)
+		}
+	}, scanInterval)
+}
+
+func (s *scaler) scan(ctx context.Context, settings autoscalerSettings, now time.Time) error {
+	if settings.stock == InStock {
+		clear(s.backedOff)
+	}
+	if err := s.settleOrders(ctx, settings, now); err != nil {
+		return err
+	}
+	in, err := s.observe(settings, now)
+	if err != nil {
+		return err
+	}
+	plan := decide(in)
+	return errors.Join(
+		s.placeOrders(ctx, plan.additions, now),
+		s.reportRefusals(ctx, plan.refusals),
+		s.removeIdleNodes(ctx, plan.unneeded, settings.idleTime, now),
+	)
+}
+
+func (s *scaler) observe(settings autoscalerSettings, now time.Time) (in scaleInput, err error) {
+	in = scaleInput{now: now, minPodAge: settings.minPodAge, region: s.cluster.Region, pools: settings.pools, backedOff: s.backedOff}
+	if in.nodes, err = s.nodes.List(labels.Everything()); err != nil {
+		return in, err
+	}
+	if in.pods, err = s.pods.List(labels.Everything()); err != nil {
+		return in, err
+	}
+	for _, o := range s.orders {
+		in.ordered = append(in.ordered, o.node)
+	}
+	in.firstSeen = make(map[types.UID]time.Time, len(in.pods))
+	for _, pod := range in.pods {
+		in.firstSeen[pod.UID] = cmp.Or(s.firstSeen[pod.UID], now)
+	}
+	s.firstSeen = in.firstSeen
+
+	// A stable order makes successive scans pack alike.
+	slices.SortFunc(in.nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(in.pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(in.firstSeen[a.UID].Compare(in.firstSeen[b.UID]), cmp.Compare(a.UID, b.UID))
+	})
+	return in, nil
+}
+
+func (s *scaler) placeOrders(ctx context.Context, additions []addition, now time.Time) error {
+	var errs []error
+	for _, add := range additions {
+		s.serial++
+		pool := add.pool.Shape.Pool
+		node := add.pool.Shape.node(fmt.Sprintf("%s-%s-auto-%d", s.cluster.Name, pool, s.serial), s.cluster.Region)
+		node.Annotations[autoscaledAnnotation] = "true"
+		s.orders = append(s.orders, order{node: node, placed: now, pods: add.pods})
+
+		message := fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", pool, add.size-1, add.size, add.pool.Max)
+		errs = append(errs, s.tell(ctx, corev1.EventTypeNormal, TriggeredScaleUp, message, add.pods...))
+	}
+	return errors.Join(errs...)
+}
+
+// settleOrders delivers or fails the orders that are due, oldest first.
+func (s *scaler) settleOrders(ctx context.Context, settings autoscalerSettings, now time.Time) error {
+	for len(s.orders) > 0 && settings.stock != NeverDelivers && now.Sub(s.orders[0].placed) >= settings.provisionDelay {
+		o := s.orders[0]
+		if settings.stock == OutOfStock {
+			pool := o.node.Labels[PoolLabel]
+			s.backedOff[pool] = now.Add(settings.backoff)
+			message := fmt.Sprintf("Node scale up in group %s associated with this pod failed: out of resources. Pod is at risk of not being scheduled.", pool)
+			if err := s.tell(ctx, corev1.EventTypeWarning, FailedScaleUp, message, o.pods...); err != nil {
+				return err
+			}
+		} else if err := s.deliver(ctx, o.node); err != nil {
+			return err
+		}
+		s.orders = s.orders[1:]
+	}
+	return nil
+}
+
+// deliver returns once the cache has the node, or the next scan would order it again.
+func (s *scaler) deliver(ctx context.Context, node *corev1.Node) error {
+	if err := s.cluster.createNode(ctx, node); client.IgnoreAlreadyExists(err) != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		cached, _ := s.nodes.Get(node.Name) // the only error is NotFound
+		return cached != nil, nil
+	})
+}
+
+func (s *scaler) reportRefusals(ctx context.Context, refusals []refusal) error {
+	told := s.refused
+	s.refused = map[types.UID]string{}
+	var errs []error
+	for _, r := range refusals {
+		if told[r.pod.UID] != r.reason {
+			if err := s.tell(ctx, corev1.EventTypeNormal, NotTriggerScaleUp, "pod didn't trigger scale-up: "+r.reason, r.pod); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+		}
+		s.refused[r.pod.UID] = r.reason
+	}
+	return errors.Join(errs...)
+}
+
+func (s *scaler) removeIdleNodes(ctx context.Context, unneeded []string, idleTime time.Duration, now time.Time) error {
+	since := s.unneededSince
+	s.unneededSince = map[string]time.Time{}
+	var errs []error
+	for _, name := range unneeded {
+		s.unneededSince[name] = cmp.Or(since[name], now)
+		if now.Sub(s.unneededSince[name]) >= idleTime {
+			errs = append(errs, client.IgnoreNotFound(s.removeNode(ctx, name)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// removeNode taints the node and looks again, in case a pod has arrived that the cache lacks.
+func (s *scaler) removeNode(ctx context.Context, name string) error {
+	core := s.cluster.Clientset.CoreV1()
+	if err := s.setToBeDeleted(ctx, name, true); err != nil {
+		return err
+	}
+	pods, err := core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return keepsNode(&pod) }) {
+		return s.setToBeDeleted(ctx, name, false)
+	}
+	return core.Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+}
+
+func (s *scaler) setToBeDeleted(ctx context.Context, name string, tainted bool) error {
+	nodes := s.cluster.Clientset.CoreV1().Nodes()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == toBeDeletedTaint })
+		if tainted {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: toBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
+		}
+		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// tell writes an event on each pod. It uses no recorder, which would drop or delay some.
+func (s *scaler) tell(ctx context.Context, eventType, reason, message string, pods ...*corev1.Pod) error {
+	now := metav1.Now()
+	for _, pod := range pods {
+		_, err := s.cluster.Clientset.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
+			ObjectMeta:          metav1.ObjectMeta{Name: util.GenerateEventName(pod.Name, time.Now().UnixNano())},
+			InvolvedObject:      corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			Source:              corev1.EventSource{Component: autoscalerComponent},
+			ReportingController: autoscalerComponent,
+			Type:                eventType,
+			Reason:              reason,
+			Message:             message,
+			Count:               1,
+			FirstTimestamp:      now,
+			LastTimestamp:       now,
+		}, metav1.CreateOptions{})
+		// A namespace that is going or gone takes no events.
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return fmt.Errorf("writing event %s on pod %s/%s: %w", reason, pod.Namespace, pod.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package lab
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// Cluster is one control plane, its simulated nodes, and the Outrigger that is installed in it.
+type Cluster struct {
+	Name string
+	// Region is the value of topology.kubernetes.io/region on every node. No two clusters share one.
+	Region string
+
+	// Config, Clientset and Client are the admin's. They have no rate limit, and bypass Link.
+	Config    *rest.Config
+	Clientset kubernetes.Interface
+	Client    client.WithWatch
+
+	// Link is the way by which sources reach this cluster.
+	Link *Link
+	// Autoscaler grows and shrinks this cluster. The source's has no pools, and starts disabled.
+	Autoscaler *Autoscaler
+
+	lab        *Lab
+	index      int
+	apiPort    port
+	httpClient *http.Client
+	webhook    *balancer
+	release    release
+	// version is the API server's, known once it has started.
+	version string
+
+	mu         sync.Mutex
+	components map[string][]*replica
+}
+
+// newCluster prepares a cluster's files and clients, and starts no process.
+func (l *Lab) newCluster(name string, index int) (*Cluster, error) {
+	c := &Cluster{
+		Name:       name,
+		Region:     fmt.Sprintf("region-%d", index),
+		lab:        l,
+		index:      index,
+		components: map[string][]*replica{},
+	}
+	if err := c.init(); err != nil {
+		return nil, fmt.Errorf("preparing cluster %s: %w", name, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) init() error {
+	if err := c.lab.ports.reserve(&c.apiPort); err != nil {
+		return err
+	}
+	ca, token, err := c.writeCredentials()
+	if err != nil {
+		return err
+	}
+	c.Config = &rest.Config{
+		Host:            "https://" + c.apiPort.address(),
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
+	}
+	if err := c.writeKubeconfig(c.file(adminKubeconfigFile), token, ""); err != nil {
+		return err
+	}
+	if err := c.initClients(); err != nil {
+		return err
+	}
+	c.Autoscaler = newAutoscaler(c)
+	if c.Link, err = newLink(c.lab.ctx, c.apiPort.address()); err != nil {
+		return err
+	}
+	c.webhook, err = newBalancer(c.lab.ctx, func() []*replica { return c.replicasOf(Proxy) })
+	return err
+}
+
+func (c *Cluster) initClients() (err error) {
+	if c.httpClient, err = rest.HTTPClientFor(c.Config); err != nil {
+		return err
+	}
+	if c.Clientset, err = kubernetes.NewForConfigAndClient(c.Config, c.httpClient); err != nil {
+		return err
+	}
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return err
+	}
+	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme, HTTPClient: c.httpClient})
+	return err
+}
+
+// file names a file in the cluster's state directory.
+func (c *Cluster) file(elem ...string) string {
+	return c.lab.dir.run(append([]string{c.Name}, elem...)...)
+}

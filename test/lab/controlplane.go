@@ -1,0 +1,142 @@
+package lab
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+//go:embed stages.yaml
+var kwokStages []byte
+
+// startEtcd starts the one etcd that all clusters share, and returns its URL.
+func (l *Lab) startEtcd(ctx context.Context) (string, error) {
+	var clientPort, peerPort port
+	if err := l.ports.reserve(&clientPort, &peerPort); err != nil {
+		return "", err
+	}
+	url, peerURL := "http://"+clientPort.address(), "http://"+peerPort.address()
+	etcd, err := l.launch("etcd", "etcd", []string{
+		"--data-dir=" + l.dir.run("etcd"),
+		"--listen-client-urls=" + url,
+		"--advertise-client-urls=" + url,
+		"--listen-peer-urls=" + peerURL,
+		"--initial-advertise-peer-urls=" + peerURL,
+		"--initial-cluster=default=" + peerURL,
+		"--unsafe-no-fsync",
+		"--log-level=warn",
+	}, nil)
+	if err != nil {
+		return "", err
+	}
+	return url, waitFor(ctx, "etcd", probe(http.DefaultClient, url+"/readyz"), etcd)
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
+	r := &replica{name: APIServer, ready: probe(c.httpClient, c.Config.Host+"/readyz")}
+	err := c.run(ctx, APIServer, r, "kube-apiserver", append(c.servingFlags(c.apiPort),
+		"--etcd-servers="+etcdURL,
+		"--etcd-prefix=/"+c.Name,
+		"--advertise-address="+loopback,
+		// Endpoints may not be loopback addresses, and no pod is there to use them.
+		"--endpoint-reconciler-type=none",
+		"--service-cluster-ip-range=172.30.0.0/16",
+		"--token-auth-file="+c.file(tokensFile),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file="+c.file(serviceAccountKeyFile),
+		"--service-account-signing-key-file="+c.file(serviceAccountKeyFile),
+		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+		"--allow-privileged",
+	), nil)
+	if err != nil {
+		return err
+	}
+	info, err := c.Clientset.Discovery().ServerVersion()
+	if err != nil {
+		return fmt.Errorf("reading the version of %s: %w", c.Name, err)
+	}
+	c.version = info.GitVersion
+	return nil
+}
+
+// startControllers starts the rest of the cluster, and returns when a pod would run in it.
+func (c *Cluster) startControllers(ctx context.Context) error {
+	if err := c.startControllerManager(ctx); err != nil {
+		return err
+	}
+	if err := c.startKwok(ctx); err != nil {
+		return err
+	}
+	c.lab.background.Go(func() { c.Autoscaler.run(c.lab.ctx) })
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.startScheduler(ctx) })
+	for i := 1; i <= 2; i++ {
+		group.Go(func() error { return c.AddNode(ctx, fmt.Sprintf("%s-cpu-%d", c.Name, i), CPU) })
+	}
+	group.Go(func() error {
+		return waitFor(ctx, "the default ServiceAccount in "+c.Name, func(ctx context.Context) error {
+			_, err := c.Clientset.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+			return err
+		}, c.replicasOf(ControllerManager)[0].Process)
+	})
+	return group.Wait()
+}
+
+func (c *Cluster) startControllerManager(ctx context.Context) error {
+	return c.run(ctx, ControllerManager, &replica{name: ControllerManager}, "kube-controller-manager", append(c.controllerFlags(),
+		"--secure-port=0",
+		"--service-account-private-key-file="+c.file(serviceAccountKeyFile),
+		"--root-ca-file="+c.file(servingCertFile),
+		// By default it makes a directory under /usr for these.
+		"--flex-volume-plugin-dir="+c.file("volume-plugins"),
+	), nil)
+}
+
+// startScheduler gives the scheduler a port only because /readyz says when its caches are full.
+func (c *Cluster) startScheduler(ctx context.Context) error {
+	var p port
+	if err := c.lab.ports.reserve(&p); err != nil {
+		return err
+	}
+	r := &replica{name: Scheduler, ready: probe(c.httpClient, "https://"+p.address()+"/readyz")}
+	return c.run(ctx, Scheduler, r, "kube-scheduler", append(c.controllerFlags(), c.servingFlags(p)...), nil)
+}
+
+func (c *Cluster) startKwok(ctx context.Context) error {
+	stages := c.file("stages.yaml")
+	if err := writeFile(stages, kwokStages); err != nil {
+		return err
+	}
+	return c.run(ctx, Kwok, &replica{name: Kwok}, "kwok", []string{
+		"--kubeconfig=" + c.file(adminKubeconfigFile),
+		"--config=" + stages,
+		"--manage-nodes-with-annotation-selector=" + kwokAnnotation + "=" + kwokAnnotationValue,
+		"--node-lease-duration-seconds=40",
+		fmt.Sprintf("--cidr=10.%d.0.1/16", c.index),
+	}, []string{"HOME=" + c.file()}) // so that it reads no configuration of the user's
+}
+
+func (c *Cluster) servingFlags(p port) []string {
+	return []string{
+		"--bind-address=" + loopback,
+		"--secure-port=" + p.String(),
+		"--tls-cert-file=" + c.file(servingCertFile),
+		"--tls-private-key-file=" + c.file(servingKeyFile),
+	}
+}
+
+func (c *Cluster) controllerFlags() []string {
+	return []string{
+		"--kubeconfig=" + c.file(adminKubeconfigFile),
+		"--leader-elect=false",
+		// High enough never to be reached, so that timings show Outrigger's speed.
+		"--kube-api-qps=10000",
+		"--kube-api-burst=10000",
+	}
+}

@@ -1,0 +1,98 @@
+package lab
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/keyutil"
+)
+
+const credentialLifetime = 365 * 24 * time.Hour
+
+// Files in each cluster's state directory.
+const (
+	servingCertFile       = "serving.crt"
+	servingKeyFile        = "serving.key"
+	serviceAccountKeyFile = "service-account.key"
+	tokensFile            = "tokens.csv"
+	adminKubeconfigFile   = "admin.kubeconfig"
+)
+
+// writeCredentials makes the cluster's keys and its admin's token. No two clusters share any, so
+// credentials sent to the wrong cluster are refused.
+func (c *Cluster) writeCredentials() (caPEM []byte, token string, err error) {
+	certPEM, keyPEM, err := selfSignedCertificate(c.Name)
+	if err != nil {
+		return nil, "", err
+	}
+	serviceAccountKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return nil, "", err
+	}
+	token = rand.Text()
+	return certPEM, token, errors.Join(
+		writeFile(c.file(servingCertFile), certPEM),
+		writeFile(c.file(servingKeyFile), keyPEM),
+		writeFile(c.file(serviceAccountKeyFile), serviceAccountKey),
+		writeFile(c.file(tokensFile), fmt.Appendf(nil, "%s,admin,admin,system:masters\n", token)),
+	)
+}
+
+// selfSignedCertificate returns a certificate for loopback that is its own authority.
+func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: name},
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().Add(credentialLifetime),
+		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+		DNSNames:              []string{"localhost"},
+		IPAddresses:           []net.IP{net.ParseIP(loopback)},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM, err
+}
+
+// addContext adds a context for this cluster, named after it. The first one added is current.
+func (c *Cluster) addContext(config *clientcmdapi.Config, token, namespace string) {
+	config.Clusters[c.Name] = &clientcmdapi.Cluster{Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}
+	config.AuthInfos[c.Name] = &clientcmdapi.AuthInfo{Token: token}
+	config.Contexts[c.Name] = &clientcmdapi.Context{Cluster: c.Name, AuthInfo: c.Name, Namespace: namespace}
+	if config.CurrentContext == "" {
+		config.CurrentContext = c.Name
+	}
+}
+
+func (c *Cluster) writeKubeconfig(path, token, namespace string) error {
+	config := clientcmdapi.NewConfig()
+	c.addContext(config, token, namespace)
+	return clientcmd.WriteToFile(*config, path)
+}
+
+func (l *Lab) writeAdminKubeconfig() error {
+	config := clientcmdapi.NewConfig()
+	for _, c := range l.Clusters() {
+		c.addContext(config, c.Config.BearerToken, "")
+	}
+	return clientcmd.WriteToFile(*config, l.Kubeconfig)
+}

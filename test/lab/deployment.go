@@ -1,0 +1,196 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const terminationGrace = 10 * time.Second
+
+// runDeployment does for one of the chart's Deployments what its controller and a kubelet would,
+// with processes for pods.
+func (c *Cluster) runDeployment(ctx context.Context, deployment *appsv1.Deployment) error {
+	spec := &deployment.Spec.Template.Spec
+	if len(spec.Containers) != 1 || len(spec.Containers[0].Args) == 0 {
+		return fmt.Errorf("cannot run Deployment %s: it must have one container, whose first argument is the subcommand", deployment.Name)
+	}
+	container := &spec.Containers[0]
+	component := container.Args[0]
+
+	if err := c.checkAdmission(ctx, deployment); err != nil {
+		return err
+	}
+	kubeconfig := c.file(component + ".kubeconfig")
+	if err := c.writeServiceAccountKubeconfig(ctx, kubeconfig, spec.ServiceAccountName); err != nil {
+		return err
+	}
+	args, err := c.mountVolumes(ctx, component, spec)
+	if err != nil {
+		return fmt.Errorf("mounting the volumes of Deployment %s: %w", deployment.Name, err)
+	}
+	args = append(args, "--kubeconfig="+kubeconfig)
+
+	var ordinals []int32
+	for i := range ptr.Deref(deployment.Spec.Replicas, 1) {
+		ordinals = append(ordinals, i)
+	}
+	return forEach(ctx, ordinals, func(ctx context.Context, i int32) error {
+		// The name outlives restarts, which lets a replica take its own lease back at once.
+		env, err := environment(container, fmt.Sprintf("%s-%d", deployment.Name, i))
+		if err != nil {
+			return fmt.Errorf("cannot run Deployment %s: %w", deployment.Name, err)
+		}
+		return c.runReplica(ctx, component, i, expand(args, env), env)
+	})
+}
+
+func (c *Cluster) runReplica(ctx context.Context, component string, ordinal int32, args, env []string) error {
+	r := &replica{name: fmt.Sprintf("%s-%d", component, ordinal)}
+	var health port
+	if err := c.lab.ports.reserve(&health, &r.metrics); err != nil {
+		return err
+	}
+	r.ready = probe(http.DefaultClient, "http://"+health.address()+"/readyz")
+	args = append(args, "--health-addr="+health.address(), "--metrics-addr="+r.metrics.address())
+	if component == Proxy {
+		if err := c.lab.ports.reserve(&r.webhook); err != nil {
+			return err
+		}
+		args = append(args, "--webhook-addr="+r.webhook.address())
+	}
+	if err := c.run(ctx, component, r, "outrigger", args, env); err != nil {
+		return err
+	}
+	// Not before it has been ready: one that cannot start should fail the installation.
+	r.KeepAlive()
+	return nil
+}
+
+func (c *Cluster) stopDeployments() {
+	var stopping sync.WaitGroup
+	for _, r := range slices.Concat(c.remove(Proxy), c.remove(Agent)) {
+		stopping.Go(func() { r.Stop(terminationGrace) })
+	}
+	stopping.Wait()
+}
+
+// checkAdmission proves that a real cluster would accept the Deployment, and its pods under the
+// restricted Pod Security profile.
+func (c *Cluster) checkAdmission(ctx context.Context, deployment *appsv1.Deployment) error {
+	deployment = deployment.DeepCopy()
+	deployment.Namespace = Namespace
+	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
+	pod = pod.DeepCopy()
+	pod.Namespace, pod.Name = Namespace, deployment.Name
+	for _, object := range []client.Object{deployment, pod} {
+		if err := c.Client.Create(ctx, object, client.DryRunAll); err != nil {
+			return fmt.Errorf("a cluster would not run Deployment %s: %w", deployment.Name, err)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) writeServiceAccountKubeconfig(ctx context.Context, path, serviceAccount string) error {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		ExpirationSeconds: new(int64(credentialLifetime.Seconds())),
+	}}
+	request, err := c.Clientset.CoreV1().ServiceAccounts(Namespace).CreateToken(ctx, serviceAccount, request, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("getting a token for ServiceAccount %q: %w", serviceAccount, err)
+	}
+	return c.writeKubeconfig(path, request.Status.Token, Namespace)
+}
+
+// mountVolumes makes a directory for each of the container's mounts, and returns its arguments
+// with those directories in place of the mount paths.
+func (c *Cluster) mountVolumes(ctx context.Context, component string, spec *corev1.PodSpec) ([]string, error) {
+	container := &spec.Containers[0]
+	args := slices.Clone(container.Args)
+	for _, volume := range spec.Volumes {
+		dir := c.file("volumes", component, volume.Name)
+		if err := c.writeVolume(ctx, dir, volume); err != nil {
+			return nil, fmt.Errorf("volume %s: %w", volume.Name, err)
+		}
+		for _, mount := range container.VolumeMounts {
+			if mount.Name != volume.Name {
+				continue
+			}
+			for i, arg := range container.Args {
+				flag, path := "", arg
+				if before, after, ok := strings.Cut(arg, "="); ok {
+					flag, path = before+"=", after
+				}
+				if rest, ok := strings.CutPrefix(path+"/", filepath.Clean(mount.MountPath)+"/"); ok {
+					args[i] = flag + filepath.Join(dir, mount.SubPath, rest)
+				}
+			}
+		}
+	}
+	return args, nil
+}
+
+func (c *Cluster) writeVolume(ctx context.Context, dir string, volume corev1.Volume) error {
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil || volume.EmptyDir != nil {
+		return err
+	}
+	if volume.ConfigMap == nil || len(volume.ConfigMap.Items) > 0 {
+		return errors.New("the lab mounts only emptyDir volumes and whole ConfigMaps")
+	}
+	configMap, err := c.Clientset.CoreV1().ConfigMaps(Namespace).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for name, content := range configMap.Data {
+		if err := writeFile(filepath.Join(dir, name), []byte(content)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// environment resolves a container's variables as the downward API would.
+func environment(container *corev1.Container, podName string) ([]string, error) {
+	fields := map[string]string{"metadata.name": podName, "metadata.namespace": Namespace, "status.podIP": loopback}
+	var env []string
+	for _, variable := range container.Env {
+		value := variable.Value
+		if from := variable.ValueFrom; from != nil {
+			if from.FieldRef == nil || fields[from.FieldRef.FieldPath] == "" {
+				return nil, fmt.Errorf("variable %s: the lab resolves only the pod's name, namespace and IP", variable.Name)
+			}
+			value = fields[from.FieldRef.FieldPath]
+		}
+		env = append(env, variable.Name+"="+value)
+	}
+	return env, nil
+}
+
+// expand returns a copy of args with each $(VARIABLE) replaced.
+func expand(args, env []string) []string {
+	var pairs []string
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		pairs = append(pairs, "$("+name+")", value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	expanded := make([]string, len(args))
+	for i, arg := range args {
+		expanded[i] = replacer.Replace(arg)
+	}
+	return expanded
+}
