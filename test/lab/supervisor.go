@@ -53,8 +53,8 @@ func Detach(ctx context.Context, out io.Writer, args ...string) error {
 	return errors.New("the lab did not start")
 }
 
-// Supervise runs a lab, and serves Send's commands, until the context ends. Links, autoscalers
-// and the webhook's balancer live in this process.
+// Supervise runs a lab, and serves Send's commands, until the context ends or the lab's
+// directory is deleted. Links, autoscalers and the webhook's balancer live in this process.
 func Supervise(ctx context.Context, opts Options) error {
 	opts.supervised = true
 	opts.Logf = func(format string, args ...any) { fmt.Printf(format+"\n", args...) }
@@ -78,7 +78,13 @@ func Supervise(ctx context.Context, opts Options) error {
 			return fmt.Errorf("turning output to %s: %w", log.Name(), err)
 		}
 	}
-	<-ctx.Done()
+	// With its directory gone, Down could never find this lab.
+	for ctx.Err() == nil && exists(l.dir.lockFile()) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
 	return nil
 }
 

@@ -20,9 +20,10 @@ func startTime(pid int) (string, bool) {
 		return "", false
 	}
 	// The fields of proc_pid_stat(5), counted from the end of the command's name, which may hold spaces.
-	const state, starttime = 0, 19
+	const state, threads, starttime = 0, 17, 19
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= starttime || fields[state] == "Z" {
+	// The first thread turns zombie while the others may still hold the process's files and ports.
+	if len(fields) <= starttime || (fields[state] == "Z" && fields[threads] == "1") {
 		return "", false
 	}
 	// The time counts from the boot. Some sandboxes hide the boot's ID, and then the time must do.
