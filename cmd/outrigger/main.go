@@ -1,0 +1,90 @@
+// Command outrigger runs Outrigger's side of a source or a target cluster.
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	vklog "github.com/virtual-kubelet/virtual-kubelet/log"
+	"github.com/virtual-kubelet/virtual-kubelet/log/klogv2"
+	"k8s.io/component-base/featuregate"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/version"
+	"outrigger.dev/outrigger/proxy"
+	"outrigger.dev/outrigger/target"
+)
+
+func main() {
+	err := newRoot().ExecuteContext(ctrl.SetupSignalHandler())
+	klog.Flush()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func newRoot() *cobra.Command {
+	logging := logsapi.NewLoggingConfiguration()
+	root := &cobra.Command{
+		Use:           "outrigger",
+		Short:         "Run pods in other Kubernetes clusters",
+		Version:       version.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			gates := featuregate.NewFeatureGate()
+			if err := logsapi.AddFeatureGates(gates); err != nil {
+				return err
+			}
+			if err := logsapi.ValidateAndApply(logging, gates); err != nil {
+				return err
+			}
+			ctrl.SetLogger(klog.Background())
+			vklog.L = klogv2.New(nil)
+			return nil
+		},
+	}
+	// Every flag is a promise, so only these two of the logging flags are offered.
+	root.PersistentFlags().Uint32VarP((*uint32)(&logging.Verbosity), "v", "v", 0, "Log verbosity.")
+	root.PersistentFlags().StringVar(&logging.Format, "logging-format", logging.Format, "Log format: text or json.")
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(newProxy(), newAgent())
+	return root
+}
+
+func newProxy() *cobra.Command {
+	var options proxy.Options
+	command := &cobra.Command{
+		Use:   "proxy",
+		Short: "Run in a source cluster: the webhook, the scheduler and the virtual nodes",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return proxy.Run(command.Context(), options) },
+	}
+	flags := command.Flags()
+	options.AddTo(flags)
+	flags.StringVar(&options.Config, "config", "", "KubeSchedulerConfiguration file, YAML or JSON. The default has one profile, outrigger-proxy.")
+	flags.StringVar(&options.ClusterName, "cluster-name", "", "Name of this cluster, as targets show it. The default is the UID of its kube-system namespace.")
+	flags.StringVar(&options.WebhookAddr, "webhook-addr", ":9443", "Address of the admission webhook.")
+	flags.DurationVar(&options.SilenceTimeout, "silence-timeout", 40*time.Second, "How long a target may be out of reach before its virtual node is tainted.")
+	flags.DurationVar(&options.DrainTimeout, "drain-timeout", 10*time.Minute, "How long a deleted target waits for its pods to end. Disruption budgets count for the first half.")
+	return command
+}
+
+func newAgent() *cobra.Command {
+	var flags operator.Flags
+	command := &cobra.Command{
+		Use:   "agent",
+		Short: "Run in a target cluster: answer chaperons and publish the summary",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return target.RunAgent(command.Context(), flags) },
+	}
+	flags.AddTo(command.Flags())
+	return command
+}

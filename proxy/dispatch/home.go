@@ -1,0 +1,67 @@
+package dispatch
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// homeOf returns the condition of the target that holds a pod's claim.
+func (d *Dispatcher) homeOf(pod *corev1.Pod, now time.Time) protocol.Home {
+	claim := protocol.ClaimOf(pod)
+	if claim == nil {
+		return protocol.Home{}
+	}
+	target := d.Fleet.Get(claim.Node)
+	if target == nil && d.Declared(claim.Node) {
+		return protocol.Home{}
+	}
+	// A lister's only error is "not found".
+	node, _ := d.nodes.Get(claim.Node)
+	namespace, _ := d.namespaces.Get(pod.Namespace)
+	return homeFrom(target, node, namespace, d.DrainTimeout, now)
+}
+
+// homeFrom takes nil for an object that does not exist.
+func homeFrom(target *fleet.State, node *corev1.Node, namespace *corev1.Namespace, drainTimeout time.Duration, now time.Time) protocol.Home {
+	const mayRun = "; the pod may still be running there"
+	deleted := &protocol.Cause{Reason: protocol.ReasonTargetDeleted, Message: "the target was deleted before the pod was seen to end" + mayRun}
+	if target == nil {
+		return protocol.Home{WrittenOff: deleted}
+	}
+
+	home := protocol.Home{Draining: target.Draining()}
+	// The taint keeps the time across a restart. It is not proof by itself,
+	// because the target may have come back while Outrigger was down.
+	if taint := findTaint(node, v1alpha1.UnreachableTaintKey); taint != nil && taint.TimeAdded != nil && !target.FailingSince.IsZero() {
+		home.SilentSince = taint.TimeAdded.Time
+	}
+	silent, drained := !home.SilentSince.IsZero(), now.Sub(target.DrainingSince)
+	home.Hurry = home.Draining && drained >= drainTimeout/2
+
+	switch {
+	case home.Draining && (silent || drained >= drainTimeout):
+		home.WrittenOff = deleted
+	case silent && findTaint(node, corev1.TaintNodeOutOfService) != nil:
+		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the target is silent and was marked out of service" + mayRun}
+	case silent && namespace != nil && namespace.DeletionTimestamp != nil:
+		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the namespace was deleted while the target was silent" + mayRun}
+	}
+	return home
+}
+
+func findTaint(node *corev1.Node, key string) *corev1.Taint {
+	if node == nil {
+		return nil
+	}
+	for i := range node.Spec.Taints {
+		if node.Spec.Taints[i].Key == key {
+			return &node.Spec.Taints[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package dispatch
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// laneWorkers bounds the concurrent requests to one target.
+const laneWorkers = 8
+
+// lane is the work for one target during one session. A nil lane, for a target
+// that is out of contact, ignores what it is told: the next session starts afresh.
+type lane struct {
+	session *fleet.Session
+	queue   *worker.Queue[cache.ObjectName]
+	workers sync.WaitGroup
+
+	mu    sync.Mutex
+	pace  pace
+	timer *time.Timer
+	// held are the pods whose offer waits for the target to answer others.
+	held []cache.ObjectName
+}
+
+// Open implements fleet.SessionHandler.
+func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.ResourceEventHandler, func()) {
+	l := &lane{session: session, queue: worker.NewQueue[cache.ObjectName]("")}
+	l.timer = time.AfterFunc(time.Hour, l.checkStall)
+	d.mu.Lock()
+	d.lanes[session.Node] = l
+	d.mu.Unlock()
+
+	receiver := cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { d.chaperonSeen(l, nil, obj.(*v1alpha1.PodChaperon)) },
+		UpdateFunc: func(before, after any) {
+			d.chaperonSeen(l, before.(*v1alpha1.PodChaperon), after.(*v1alpha1.PodChaperon))
+		},
+		DeleteFunc: func(obj any) {
+			if unknown, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+				obj = unknown.Obj
+			}
+			d.chaperonSeen(l, obj.(*v1alpha1.PodChaperon), nil)
+		},
+	}
+	return receiver, func() {
+		d.revisit(session.Node)
+		l.workers.Go(func() {
+			l.queue.Run(ctx, laneWorkers, func(ctx context.Context, name cache.ObjectName) error { return d.syncTarget(ctx, l, name) })
+		})
+	}
+}
+
+// Close implements fleet.SessionHandler. What was seen in the target is dropped,
+// so that nothing is decided on it while it ages.
+func (d *Dispatcher) Close(session *fleet.Session) {
+	here := func(c protocol.Chaperon) bool { return c.Node == session.Node }
+	d.mu.Lock()
+	l := d.lanes[session.Node]
+	delete(d.lanes, session.Node)
+	d.mu.Unlock()
+	l.queue.ShutDown()
+	l.workers.Wait()
+	l.timer.Stop()
+
+	var affected []cache.ObjectName
+	d.mu.Lock()
+	for name, f := range d.files {
+		if slices.ContainsFunc(f.chaperons, here) || f.offer != nil && f.offer.Node == session.Node {
+			affected = append(affected, name)
+		}
+	}
+	d.mu.Unlock()
+	for _, name := range affected {
+		d.announce(name, func(f *file, _ *corev1.Pod) {
+			f.chaperons = slices.DeleteFunc(slices.Clone(f.chaperons), here)
+			if f.offer != nil && f.offer.Node == session.Node {
+				f.offer = nil
+			}
+		})
+	}
+}
+
+func (l *lane) add(name cache.ObjectName) {
+	if l != nil {
+		l.queue.Add(name)
+	}
+}
+
+// admit reports whether an offer may be sent now. If not, its pod is queued
+// again when one may.
+func (l *lane) admit(pod cache.ObjectName, chaperon string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.pace.send(chaperon, time.Now()) {
+		if !slices.Contains(l.held, pod) {
+			l.held = append(l.held, pod)
+		}
+		return false
+	}
+	l.rearm()
+	return true
+}
+
+// answered notes that the target has spoken of a chaperon.
+func (l *lane) answered(chaperon string) {
+	l.mu.Lock()
+	awaited := l.pace.answer(chaperon, time.Now())
+	l.makeWay()
+	l.mu.Unlock()
+	if awaited {
+		l.session.SetStalled(false)
+	}
+}
+
+// abandoned notes that no answer is expected any more.
+func (l *lane) abandoned(chaperon string) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pace.abandon(chaperon, time.Now())
+	l.makeWay()
+}
+
+// makeWay queues held pods once half the window is free. Some of them may have
+// gone elsewhere, so the last answer must not leave any behind.
+func (l *lane) makeWay() {
+	count := 0
+	switch outstanding := len(l.pace.unanswered); {
+	case outstanding == 0:
+		count = len(l.held)
+	case outstanding <= maxUnanswered/2:
+		count = min(len(l.held), maxUnanswered/2)
+	}
+	for _, pod := range l.held[:count] {
+		l.queue.Add(pod)
+	}
+	l.held = l.held[count:]
+	l.rearm()
+}
+
+func (l *lane) rearm() {
+	if at, ok := l.pace.stallsAt(); ok {
+		l.timer.Reset(time.Until(at))
+	} else {
+		l.timer.Stop()
+	}
+}
+
+func (l *lane) checkStall() {
+	l.mu.Lock()
+	at, ok := l.pace.stallsAt()
+	l.mu.Unlock()
+	if ok && !time.Now().Before(at) {
+		l.session.SetStalled(true)
+	}
+}

@@ -1,0 +1,173 @@
+package dispatch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"outrigger.dev/outrigger/internal/apierror"
+	"outrigger.dev/outrigger/internal/text"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// syncTarget makes the next requests to one target for one pod name.
+func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectName) error {
+	v := d.view(name)
+	steps := slices.DeleteFunc(protocol.NextInTarget(v, l.session.Node), func(step protocol.TargetStep) bool {
+		return step.Chaperon != nil && d.echo.Awaited(step.Chaperon)
+	})
+	if slices.ContainsFunc(steps, func(step protocol.TargetStep) bool { return step.Confirm }) {
+		if err := d.refreshPod(ctx, &v, name); err != nil {
+			return err
+		}
+		steps = protocol.NextInTarget(v, l.session.Node)
+	}
+
+	var errs []error
+	for _, step := range steps {
+		// A chaperon that has changed or gone brings an event.
+		if err := d.request(ctx, l, name, v, step); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("%s of chaperon %s: %w", step.Action, step.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// refreshPod replaces the view's pod with a live read.
+func (d *Dispatcher) refreshPod(ctx context.Context, v *protocol.View, name cache.ObjectName) error {
+	pod, err := d.Client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		pod = nil
+	} else if err != nil {
+		return fmt.Errorf("reading the proxy pod: %w", err)
+	}
+	if pod == nil || v.Pod == nil || pod.UID != v.Pod.UID {
+		v.Offer, v.Vanished = nil, ""
+	}
+	v.Pod, v.Home = pod, d.homeOf(pod, v.Now)
+	return nil
+}
+
+// specPatch holds the fields of a chaperon's spec that are set after its creation.
+type specPatch struct {
+	Release  types.UID      `json:"release,omitempty"`
+	Withdraw bool           `json:"withdraw,omitempty"`
+	Stop     *v1alpha1.Stop `json:"stop,omitempty"`
+}
+
+func (d *Dispatcher) request(ctx context.Context, l *lane, name cache.ObjectName, v protocol.View, step protocol.TargetStep) error {
+	switch step.Action {
+	case protocol.Create:
+		return d.create(ctx, l, v.Pod, v.Offer)
+	case protocol.Verify:
+		return d.verify(ctx, l, v.Pod, step)
+	case protocol.Release:
+		return d.patch(ctx, l, step.Chaperon, specPatch{Release: step.PodUID})
+	case protocol.Withdraw:
+		return d.patch(ctx, l, step.Chaperon, specPatch{Withdraw: true})
+	case protocol.Stop:
+		return d.patch(ctx, l, step.Chaperon, specPatch{Stop: step.Stop})
+	case protocol.Discard:
+		err := l.session.Chaperons(name.Namespace).Delete(ctx, step.Name, metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &step.Chaperon.UID, ResourceVersion: &step.Chaperon.ResourceVersion},
+		})
+		if err == nil {
+			d.echo.Changed(step.Chaperon)
+		}
+		return err
+	default:
+		return fmt.Errorf("unknown action %q", step.Action)
+	}
+}
+
+func (d *Dispatcher) patch(ctx context.Context, l *lane, chaperon *v1alpha1.PodChaperon, spec specPatch) error {
+	body, err := json.Marshal(map[string]specPatch{"spec": spec})
+	if err != nil {
+		return err
+	}
+	updated, err := l.session.Chaperons(chaperon.Namespace).Patch(ctx, chaperon.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	if err == nil {
+		d.echo.Wrote(chaperon, updated.ResourceVersion)
+	}
+	return err
+}
+
+func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step protocol.TargetStep) error {
+	chaperon, err := l.session.Chaperons(pod.Namespace).Get(ctx, step.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	// One that lost its labels is gone too: no news of it will ever come.
+	if err == nil && chaperon.Status.PodUID == step.PodUID && l.session.Labels.AsSelector().Matches(labels.Set(chaperon.Labels)) {
+		return nil
+	}
+	d.edit(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
+		if f.uid == pod.UID {
+			f.vanished = step.PodUID
+		}
+	})
+	return nil
+}
+
+func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer *protocol.Offer) error {
+	name := cache.MetaObjectToName(pod)
+	template, err := translate.Template(pod)
+	if err != nil {
+		d.refused(pod, offer, err)
+		return nil
+	}
+	// Under the lock, so that an offer cannot be counted after it was abandoned.
+	d.mu.Lock()
+	current := d.viewLocked(name).Offer
+	admitted := current != nil && current.Chaperon == offer.Chaperon && l.admit(name, offer.Chaperon)
+	d.mu.Unlock()
+	if !admitted {
+		return nil
+	}
+
+	_, err = l.session.Chaperons(pod.Namespace).Create(ctx, &v1alpha1.PodChaperon{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
+		Spec: v1alpha1.PodChaperonSpec{
+			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
+			Template: *template,
+			WhenFull: offer.WhenFull,
+		},
+	}, metav1.CreateOptions{})
+	switch {
+	case err == nil, apierrors.IsAlreadyExists(err):
+		d.edit(name, func(f *file, _ *corev1.Pod) {
+			if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
+				sent := *f.offer
+				sent.Sent = true
+				f.offer = &sent
+			}
+		})
+	case apierror.IsRefusal(err):
+		l.answered(offer.Chaperon)
+		d.refused(pod, offer, err)
+	default:
+		return err
+	}
+	return nil
+}
+
+// refused ends an offer that never became a chaperon.
+func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
+	d.listener.Declined(pod, offer.Node, v1alpha1.ReasonRefused, text.Truncate(cause.Error(), text.MaxMessage))
+	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
+		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
+			f.offer = nil
+		}
+	})
+}

@@ -1,0 +1,61 @@
+package election
+
+import (
+	"fmt"
+
+	"sigs.k8s.io/json"
+
+	"outrigger.dev/outrigger/internal/document"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// Admiralty's names mean here what they mean there. Its no-reservation and
+// no-prefix-label-regexp ask for what Outrigger always does.
+const (
+	admiraltyNamespaceLabel = "multicluster-scheduler"
+	admiraltyPrefix         = "multicluster.admiralty.io/"
+	admiraltyElect          = admiraltyPrefix + "elect"
+	admiraltyConstraints    = admiraltyPrefix + "proxy-pod-scheduling-constraints"
+	admiraltyUseSpec        = admiraltyPrefix + "use-constraints-from-spec-for-proxy-pod-scheduling"
+)
+
+// maxConstraintsBytes bounds an annotation that is parsed for every pod.
+const maxConstraintsBytes = 32 << 10
+
+// statedClusterConstraints returns the constraints in an annotation, or nil.
+func statedClusterConstraints(annotations map[string]string) (*constraints, error) {
+	for _, key := range []string{v1alpha1.TargetConstraintsAnnotation, admiraltyConstraints} {
+		value, ok := annotations[key]
+		if !ok {
+			continue
+		}
+		parsed, err := parseConstraints(value)
+		if err != nil {
+			return nil, fmt.Errorf("annotation %s: %w: write YAML or JSON with any of nodeSelector, affinity, tolerations and topologySpreadConstraints", key, err)
+		}
+		return parsed, nil
+	}
+	return nil, nil
+}
+
+func parseConstraints(value string) (*constraints, error) {
+	if len(value) > maxConstraintsBytes {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(value), maxConstraintsBytes)
+	}
+	encoded, err := document.One([]byte(value))
+	if err != nil {
+		return nil, err
+	}
+	parsed := &constraints{}
+	if encoded == nil {
+		return parsed, nil
+	}
+	unknown, err := json.UnmarshalStrict(encoded, parsed)
+	if err != nil {
+		return nil, err
+	}
+	if len(unknown) > 0 {
+		return nil, unknown[0]
+	}
+	return parsed, nil
+}

@@ -1,0 +1,175 @@
+// Package election turns an opted-in pod into a proxy pod, and recovers what
+// the user wrote from one.
+package election
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// RecordAnnotation marks a proxy pod, and holds its record as JSON.
+const RecordAnnotation = "outrigger.dev/elected"
+
+// record is what an election took out of a pod, and what it put in. Running
+// pods carry it, so its fields must keep their meaning.
+type record struct {
+	// SchedulerName is the user's, and Profile the one that replaced it.
+	SchedulerName string `json:"schedulerName,omitempty"`
+	Profile       string `json:"profile"`
+	// Node chooses a node in the target, and Cluster a virtual node.
+	Node    constraints `json:"node,omitzero"`
+	Cluster constraints `json:"cluster,omitzero"`
+}
+
+// NamespaceEnabled reports whether pods may opt in under these namespace labels.
+func NamespaceEnabled(labels map[string]string) bool {
+	return labels[v1alpha1.EnabledLabel] == "true" || labels[admiraltyNamespaceLabel] == "enabled"
+}
+
+// Wanted reports whether a pod asks to be elected, and can be. Pods that belong
+// to one node cannot, nor can a delegate, which would be offered on for ever.
+func Wanted(pod *corev1.Pod) bool {
+	if !metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.ElectAnnotation) && !metav1.HasAnnotation(pod.ObjectMeta, admiraltyElect) {
+		return false
+	}
+	if metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
+		return false
+	}
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner == nil || owner.Kind != "PodChaperon" && owner.Kind != "DaemonSet"
+}
+
+// Elect edits pod so that one of the scheduler's profiles, by default the first,
+// places it on a virtual node. Run again, it takes in what others added since.
+func Elect(pod *corev1.Pod, profiles []string) error {
+	previous, err := recordOf(pod)
+	if err != nil {
+		return err
+	}
+	next := previous.absorb(&pod.Spec)
+	if next.Profile, err = profileOf(pod, profiles); err != nil {
+		return err
+	}
+	if slices.Contains(profiles, next.SchedulerName) {
+		next.SchedulerName = ""
+	}
+	if err := next.chooseCluster(pod); err != nil {
+		return err
+	}
+
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return fmt.Errorf("saving the pod's constraints: %w", err)
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, RecordAnnotation, string(encoded))
+	pod.Spec.SchedulerName, pod.Spec.NodeName = next.Profile, ""
+	next.onProxy().applyTo(&pod.Spec)
+	return nil
+}
+
+// Restore undoes the election in a proxy pod that the caller owns, and keeps
+// what was added to the pod afterwards.
+func Restore(pod *corev1.Pod) error {
+	if !metav1.HasAnnotation(pod.ObjectMeta, RecordAnnotation) {
+		return fmt.Errorf("the pod was not elected, or its annotation %s was removed: create it again with the annotation %s", RecordAnnotation, v1alpha1.ElectAnnotation)
+	}
+	saved, err := recordOf(pod)
+	if err != nil {
+		return err
+	}
+	current := saved.absorb(&pod.Spec)
+	current.Node.applyTo(&pod.Spec)
+	pod.Spec.SchedulerName, pod.Spec.NodeName = current.SchedulerName, ""
+	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return steersElection(key) })
+	return nil
+}
+
+func steersElection(annotation string) bool {
+	switch annotation {
+	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation:
+		return true
+	default:
+		return strings.HasPrefix(annotation, admiraltyPrefix)
+	}
+}
+
+func recordOf(pod *corev1.Pod) (record, error) {
+	var saved record
+	if encoded, ok := pod.Annotations[RecordAnnotation]; ok {
+		if err := json.Unmarshal([]byte(encoded), &saved); err != nil {
+			return record{}, fmt.Errorf("annotation %s is damaged (%w): only Outrigger writes it, so create the pod without it", RecordAnnotation, err)
+		}
+	}
+	return saved, nil
+}
+
+// absorb returns the record with all that is in spec and not of its own making.
+func (r record) absorb(spec *corev1.PodSpec) record {
+	added := constraintsOf(spec)
+	if r.Profile != "" {
+		added = added.without(r.onProxy())
+	}
+	r.Node = r.Node.and(added)
+	// The API server fills in the default name before any webhook sees the pod.
+	if name := spec.SchedulerName; name != r.Profile && name != corev1.DefaultSchedulerName {
+		r.SchedulerName = name
+	}
+	return r
+}
+
+func profileOf(pod *corev1.Pod, profiles []string) (string, error) {
+	name, chosen := pod.Annotations[v1alpha1.ProfileAnnotation]
+	switch {
+	case chosen && !slices.Contains(profiles, name):
+		return "", fmt.Errorf("annotation %s: there is no profile %q: use one of %q", v1alpha1.ProfileAnnotation, name, profiles)
+	case chosen:
+		return name, nil
+	case slices.Contains(profiles, pod.Spec.SchedulerName):
+		return pod.Spec.SchedulerName, nil
+	default:
+		return profiles[0], nil
+	}
+}
+
+// chooseCluster sorts the pod's wishes into those for a cluster and for a node.
+func (r *record) chooseCluster(pod *corev1.Pod) error {
+	stated, err := statedClusterConstraints(pod.Annotations)
+	switch {
+	case err != nil:
+		return err
+	case stated != nil:
+		pinned, ok := r.Cluster.NodeSelector[corev1.LabelHostname]
+		r.Cluster = *stated
+		if _, restated := stated.NodeSelector[corev1.LabelHostname]; ok && !restated {
+			r.pin(pinned)
+		}
+	case metav1.HasAnnotation(pod.ObjectMeta, admiraltyUseSpec):
+		r.Cluster, r.Node = r.Cluster.and(r.Node), constraints{}
+	}
+
+	if node := pod.Spec.NodeName; strings.HasPrefix(node, names.VirtualNodePrefix) {
+		r.pin(node)
+	} else if node != "" {
+		// A held pod cannot have a nodeName, so the target's scheduler is asked for it.
+		spec := corev1.PodSpec{Affinity: r.Node.Affinity}
+		affinity.Require(&spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+		}})
+		r.Node.Affinity = spec.Affinity
+	}
+	return nil
+}
+
+func (r *record) pin(virtualNode string) {
+	r.Cluster = r.Cluster.and(constraints{NodeSelector: map[string]string{corev1.LabelHostname: virtualNode}})
+}

@@ -1,0 +1,222 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"outrigger.dev/outrigger/internal/text"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const (
+	minReconnect = 250 * time.Millisecond
+	maxReconnect = 4 * time.Second
+)
+
+// Session is one unbroken period of contact with a target. Any failure ends it,
+// and the next starts from a fresh list, so nothing that happened in between is
+// missed and no backoff delays the recovery.
+type Session struct {
+	// Node is the name of the virtual node.
+	Node string
+	// Labels mark the chaperons that this source made through this virtual node.
+	// The session sees no others.
+	Labels labels.Set
+
+	fleet   *Fleet
+	target  *target
+	clients *clients
+}
+
+// SessionHandler works with a target while there is a session.
+type SessionHandler interface {
+	// Open starts the work, to last until ctx ends. It returns the receiver of the
+	// session's chaperons, and a function to call once the receiver has had the
+	// first list.
+	Open(ctx context.Context, session *Session) (receiver cache.ResourceEventHandler, synced func())
+	// Close is called when ctx has ended and the receiver has had its last call.
+	Close(session *Session)
+}
+
+// Chaperons returns a client for the chaperons of a namespace.
+func (s *Session) Chaperons(namespace string) *gentype.Client[*v1alpha1.PodChaperon] {
+	return s.clients.chaperons(namespace)
+}
+
+// SetStalled says whether offers are going unanswered. The session itself takes
+// a stall back when it finds the agent alive.
+func (s *Session) SetStalled(stalled bool) {
+	if s.fleet.stateOf(s.target).Stalled == stalled {
+		return
+	}
+	s.update(func(state State) State { state.Stalled = stalled; return state })
+	select {
+	case s.target.probeNow <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Session) update(edit func(State) State) {
+	s.fleet.update(s.target, edit)
+}
+
+// connect runs one session after another until ctx ends.
+func (f *Fleet) connect(ctx context.Context, t *target, config *rest.Config) {
+	node := f.stateOf(t).Node
+	clients, err := newClients(config)
+	if err != nil {
+		f.update(t, func(s State) State {
+			return s.failed(&Problem{ReasonInvalidKubeconfig, "the kubeconfig cannot be used: " + err.Error()}, time.Now())
+		})
+		return
+	}
+	ctx = klog.NewContext(ctx, klog.Background().WithValues("node", node))
+	for pause := minReconnect; ; pause = min(2*pause, maxReconnect) {
+		session := &Session{
+			Node:   node,
+			Labels: labels.Set{v1alpha1.SourceIDLabel: string(f.sourceID), v1alpha1.SourceNodeLabel: node},
+			fleet:  f, target: t, clients: clients,
+		}
+		if session.run(ctx) {
+			pause = minReconnect
+		}
+		// A connection that has gone silent would be reused for most of a minute.
+		clients.dialer.CloseAll()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// run returns when the session has ended, and reports whether it ever worked.
+func (s *Session) run(parent context.Context) (worked bool) {
+	ctx, end := context.WithCancelCause(parent)
+	defer end(nil)
+	pulse := &pulse{}
+	if err := s.greet(ctx, pulse); err != nil {
+		s.ended(parent, err)
+		return false
+	}
+
+	receiver, synced := s.fleet.handler.Open(ctx, s)
+	var running sync.WaitGroup
+	running.Go(func() { end(s.keepProbing(ctx, pulse)) })
+	if listed, err := s.watch(ctx, receiver, &running, end); err != nil {
+		end(err)
+	} else if worked = cache.WaitFor(ctx, "", listed); worked {
+		synced()
+		s.update(State.connected)
+	}
+
+	<-ctx.Done()
+	// First, so that no pod is offered to a target whose chaperons are being dropped.
+	s.ended(parent, context.Cause(ctx))
+	running.Wait()
+	s.fleet.handler.Close(s)
+	return worked
+}
+
+func (s *Session) ended(parent context.Context, cause error) {
+	s.update(func(state State) State {
+		if parent.Err() != nil {
+			state.Problem = connecting
+			return state
+		}
+		return state.failed(problemOf(cause), time.Now())
+	})
+}
+
+// watch starts the session's informers, and tells when the receiver has had the
+// first list of chaperons.
+func (s *Session) watch(ctx context.Context, receiver cache.ResourceEventHandler, running *sync.WaitGroup, fail context.CancelCauseFunc) (cache.DoneChecker, error) {
+	namespace := s.fleet.stateOf(s.target).Namespace
+	chaperons := s.clients.informer(chaperonResource, namespace, s.Labels.String(), &v1alpha1.PodChaperon{})
+	registration, err := subscribe(chaperons, receiver, fail)
+	if err != nil {
+		return nil, err
+	}
+	summaries := s.clients.informer(summaryResource, corev1.NamespaceAll, "", &v1alpha1.ClusterSummary{})
+	_, err = subscribe(summaries, cache.ResourceEventHandlerFuncs{
+		AddFunc:    s.setSummary,
+		UpdateFunc: func(_, summary any) { s.setSummary(summary) },
+	}, fail)
+	if err != nil {
+		return nil, err
+	}
+	running.Go(func() { chaperons.RunWithContext(ctx) })
+	running.Go(func() { summaries.RunWithContext(ctx) })
+	return registration.HasSyncedChecker(), nil
+}
+
+// greet checks that the cluster has an agent, and is the one that we expect.
+func (s *Session) greet(ctx context.Context, pulse *pulse) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	summary, err := s.clients.summary(ctx)
+	if err != nil {
+		return err
+	}
+	if expected := s.fleet.stateOf(s.target).ClusterID; expected != "" && expected != summary.Status.ClusterID {
+		return &Problem{ReasonClusterChanged, fmt.Sprintf(
+			"the kubeconfig leads to cluster %s, but pods were placed in cluster %s: restore it, or delete this target to give those pods up",
+			summary.Status.ClusterID, expected)}
+	}
+	s.setSummary(summary)
+	return s.probe(ctx, pulse)
+}
+
+func (s *Session) setSummary(obj any) {
+	summary := &obj.(*v1alpha1.ClusterSummary).Status
+	s.update(func(state State) State { state.Summary = summary; return state })
+}
+
+func subscribe(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler, fail context.CancelCauseFunc) (cache.ResourceEventHandlerRegistration, error) {
+	err := informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
+			fail(err)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := informer.SetTransform(func(obj any) (any, error) {
+		obj.(metav1.Object).SetManagedFields(nil)
+		return obj, nil
+	}); err != nil {
+		return nil, err
+	}
+	return informer.AddEventHandler(handler)
+}
+
+// problemOf says what a failed request means, and what to do about it.
+func problemOf(err error) *Problem {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem
+	}
+	cause := text.Truncate(err.Error(), text.MaxMessage)
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return &Problem{ReasonUnauthorized, "the cluster rejects the credentials (401): renew the Secret, or run `kubectl outrigger join` again"}
+	case apierrors.IsForbidden(err):
+		return &Problem{ReasonForbidden, "a permission is missing: check the ClusterSource or Source in that cluster: " + cause}
+	case apierrors.IsNotFound(err):
+		return &Problem{ReasonAgentMissing, "the cluster has no ClusterSummary: install the chart there with target.enabled=true"}
+	default:
+		return &Problem{ReasonUnreachable, "the cluster is unreachable: " + cause}
+	}
+}

@@ -1,0 +1,123 @@
+package fleet
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// Member is a target as its operator declared it.
+type Member struct {
+	// Node is the name of the virtual node, by which a target is known here.
+	Node string
+	// Name and Namespace are those of the Target. A ClusterTarget has no namespace.
+	Name, Namespace string
+	ScaleUp         v1alpha1.ScaleUp
+	// ClusterID, if set, is the only cluster that the credentials may lead to.
+	ClusterID types.UID
+	// DrainingSince is when the Target was deleted, or zero.
+	DrainingSince time.Time
+}
+
+// Serves reports whether the pods of a namespace may use the target.
+func (m *Member) Serves(namespace string) bool {
+	return m.Namespace == "" || m.Namespace == namespace
+}
+
+// Draining reports whether the Target is being deleted.
+func (m *Member) Draining() bool {
+	return !m.DrainingSince.IsZero()
+}
+
+// State is what is known of a target at one moment. It is never modified.
+type State struct {
+	Member
+	// Summary is the last one seen, or nil.
+	Summary *v1alpha1.ClusterSummaryStatus
+	// Problem is why the target's chaperons cannot be seen, or nil if they can.
+	Problem *Problem
+	// FailingSince is when the API server was first found not to serve us, or zero.
+	FailingSince time.Time
+	// AgentDown is set while the agent does not renew its lease.
+	AgentDown bool
+	// Stalled is set from when offers go unanswered to the next sign of life.
+	Stalled bool
+}
+
+// NotReady returns why the target is not Ready, or nil.
+func (s *State) NotReady() *Problem {
+	switch {
+	case s.Draining():
+		return &Problem{ReasonDraining, "the target is being deleted, and its pods are being evicted"}
+	case s.Problem != nil:
+		return s.Problem
+	case s.AgentDown:
+		return &Problem{ReasonAgentDown, "the agent has stopped renewing its lease: check the Deployment outrigger-agent in that cluster"}
+	default:
+		return nil
+	}
+}
+
+// Connecting reports whether the current credentials have yet to work or fail.
+func (s *State) Connecting() bool {
+	return s.Problem == connecting
+}
+
+// Unavailable returns why the target gets no offers, or "".
+func (s *State) Unavailable() string {
+	if problem := s.NotReady(); problem != nil {
+		return problem.Message
+	}
+	if s.Stalled {
+		return "it is not answering offers"
+	}
+	return ""
+}
+
+// Problem is a reason and a message for a Target's Ready condition.
+type Problem struct {
+	Reason, Message string
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Reasons for which a target is not Ready.
+const (
+	ReasonConnecting        = "Connecting"
+	ReasonSecretNotFound    = "SecretNotFound"
+	ReasonInvalidKubeconfig = "InvalidKubeconfig"
+	ReasonUnreachable       = "Unreachable"
+	ReasonUnauthorized      = "Unauthorized"
+	ReasonForbidden         = "Forbidden"
+	ReasonAgentMissing      = "AgentMissing"
+	ReasonAgentDown         = "AgentDown"
+	ReasonClusterChanged    = "ClusterChanged"
+	ReasonDraining          = "Draining"
+)
+
+var connecting = &Problem{ReasonConnecting, "connecting to the cluster"}
+
+// failed returns the state after an attempt to connect has failed.
+func (s State) failed(problem *Problem, now time.Time) State {
+	// Errors of one kind differ in details such as port numbers. Keeping the
+	// first saves a write to the Target and to each waiting pod at every retry.
+	if s.Problem == nil || s.Problem.Reason != ReasonUnreachable || problem.Reason != ReasonUnreachable {
+		s.Problem = problem
+	}
+	switch {
+	case problem.Reason == ReasonAgentMissing:
+		// The cluster answers. An outage of Outrigger must not make it look silent.
+		s.FailingSince = time.Time{}
+	case s.FailingSince.IsZero():
+		s.FailingSince = now
+	}
+	return s
+}
+
+// connected returns the state once the target's chaperons are in the cache.
+func (s State) connected() State {
+	s.Problem, s.FailingSince, s.Stalled = nil, time.Time{}, false
+	return s
+}

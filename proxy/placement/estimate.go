@@ -1,0 +1,165 @@
+package placement
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// Target is a target as placement sees it.
+type Target struct {
+	// Node is the virtual node, and Name what the user calls the target.
+	Node, Name string
+	// Unavailable is why the target gets no offers, or "".
+	Unavailable string
+	Summary     *v1alpha1.ClusterSummaryStatus
+	ScaleUp     v1alpha1.ScaleUp
+	// Unreported is what this source has sent there beyond what Summary knows of.
+	Unreported Resources
+}
+
+func (t *Target) canGrow() bool {
+	return t.ScaleUp.Enabled == nil || *t.ScaleUp.Enabled
+}
+
+// prospect is how a target might come to have room, the most promising first.
+type prospect int
+
+const (
+	// byPreemption: a node that would do runs pods of lower priority.
+	byPreemption prospect = iota
+	// byEmptyPool: a declared or remembered pool would do, so it can be grown.
+	byEmptyPool
+	// byFullPool: a pool would do, but nothing shows that it can grow.
+	byFullPool
+	// byUnknownPool: the target may have a pool that was never seen.
+	byUnknownPool
+	// byUndeclaredPool: the target lists its pools, and none would do.
+	byUndeclaredPool
+)
+
+// estimate is a guess, from the summary, at what a target's scheduler would say.
+type estimate struct {
+	// slots is how many such pods the reported room would hold, and spare how
+	// many after those that are on their way.
+	slots, spare int64
+	prospect     prospect
+	// shortfall says why there is no spare slot.
+	shortfall string
+}
+
+func estimateOf(d *Demand, t *Target) estimate {
+	e := estimate{prospect: byUnknownPool}
+	if len(t.ScaleUp.Pools) > 0 {
+		e.prospect = byUndeclaredPool
+	}
+	for i := range t.ScaleUp.Pools {
+		if pool := &t.ScaleUp.Pools[i].NodeShape; d.accepts(pool, []string{corev1.LabelHostname}) && d.fitsDeclared(pool.Allocatable) {
+			e.prospect = byEmptyPool
+		}
+	}
+	if t.Summary == nil {
+		return e
+	}
+
+	var room []v1alpha1.NodeRoom
+	matched := false
+	for i := range t.Summary.Pools {
+		pool := &t.Summary.Pools[i]
+		if !d.accepts(&pool.NodeShape, t.Summary.OmittedLabels) {
+			continue
+		}
+		matched = matched || pool.Nodes > 0
+		room = append(room, pool.Room...)
+		if d.copiesIn(pool.Allocatable) > 0 {
+			e.prospect = min(e.prospect, d.prospectIn(pool))
+		}
+	}
+	for _, nodes := range room {
+		e.slots += int64(nodes.Nodes) * d.copiesIn(nodes.Free)
+	}
+	e.spare = e.slots - d.copies(func(name corev1.ResourceName) int64 { return t.Unreported[name] })
+
+	switch {
+	case e.spare > 0:
+	case t.Summary.Nodes == 0:
+		e.shortfall = "it has no nodes"
+	case !matched:
+		e.shortfall = "no node matches the pod's selector, affinity and tolerations"
+	case e.slots > 0:
+		e.shortfall = "its room is taken by pods on their way there"
+	default:
+		e.shortfall = "no room (Insufficient " + strings.Join(d.shortOf(room), ", ") + ")"
+	}
+	return e
+}
+
+func (d *Demand) accepts(pool *v1alpha1.NodeShape, unknownLabels []string) bool {
+	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), pool.Taints, d.tolerations, func(taint *corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule
+	}, true)
+	return !untolerated && d.nodes.mayMatch(pool.Labels, unknownLabels)
+}
+
+func (d *Demand) prospectIn(pool *v1alpha1.NodePool) prospect {
+	switch {
+	case pool.Nodes == 0:
+		return byEmptyPool
+	case d.preempts != nil && pool.LowestPriority != nil && *pool.LowestPriority < *d.preempts:
+		return byPreemption
+	default:
+		return byFullPool
+	}
+}
+
+// fitsDeclared takes as plentiful what every node has and the operator left out.
+func (d *Demand) fitsDeclared(allocatable corev1.ResourceList) bool {
+	universal := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
+	return 0 < d.copies(func(name corev1.ResourceName) int64 {
+		if _, stated := allocatable[name]; !stated && slices.Contains(universal, name) {
+			return math.MaxInt64
+		}
+		return Amount(name, allocatable[name])
+	})
+}
+
+func (d *Demand) copiesIn(free corev1.ResourceList) int64 {
+	return d.copies(func(name corev1.ResourceName) int64 { return Amount(name, free[name]) })
+}
+
+// copies returns how many such pods the given amounts would hold.
+func (d *Demand) copies(amount func(corev1.ResourceName) int64) int64 {
+	copies := int64(math.MaxInt32)
+	for name, request := range d.requests {
+		copies = min(copies, amount(name)/request)
+	}
+	return max(copies, 0)
+}
+
+// shortOf names the resources that every node lacks, or else that some node does.
+func (d *Demand) shortOf(room []v1alpha1.NodeRoom) []string {
+	everywhere, somewhere := sets.New[string](), sets.New[string]()
+	for name := range d.requests {
+		short := 0
+		for _, nodes := range room {
+			if Amount(name, nodes.Free[name]) < d.requests[name] {
+				short++
+				somewhere.Insert(string(name))
+			}
+		}
+		if short == len(room) {
+			everywhere.Insert(string(name))
+		}
+	}
+	if len(everywhere) > 0 {
+		return sets.List(everywhere)
+	}
+	return sets.List(somewhere)
+}

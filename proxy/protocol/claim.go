@@ -1,0 +1,76 @@
+package protocol
+
+import (
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+)
+
+// ClaimCondition holds a proxy pod's claim, as JSON in its message. It is in the
+// status because a pod's author can neither forge nor drop that. It is True while
+// the claim holds, and False, with the last claim, once that was declined.
+const ClaimCondition corev1.PodConditionType = "outrigger.dev/Claimed"
+
+// Claim names the one pod, in all targets, that may run for a proxy pod.
+// Running pods carry it, so its fields must keep their meaning.
+type Claim struct {
+	// Node is the target's virtual node.
+	Node     string    `json:"node"`
+	Chaperon string    `json:"chaperon"`
+	PodUID   types.UID `json:"podUID"`
+	// Since is when the claim was made, and Deadline when to stop waiting for nodes.
+	Since    metav1.Time `json:"since"`
+	Deadline metav1.Time `json:"deadline"`
+}
+
+// ClaimOf returns the claim that holds for a pod, or nil.
+func ClaimOf(pod *corev1.Pod) *Claim {
+	claim, holds := lastClaim(pod)
+	// If someone else bound the pod, they have taken it out of our hands.
+	if !holds || pod.Spec.NodeName != "" && pod.Spec.NodeName != claim.Node {
+		return nil
+	}
+	return claim
+}
+
+// lastClaim returns a pod's latest claim, if any, and whether it holds. One that
+// cannot be read holds, on no target: the pod must not be offered again.
+func lastClaim(pod *corev1.Pod) (claim *Claim, holds bool) {
+	if pod == nil {
+		return nil, false
+	}
+	condition := podstatus.Condition(&pod.Status, ClaimCondition)
+	if condition == nil {
+		return nil, false
+	}
+	claim = &Claim{}
+	if json.Unmarshal([]byte(condition.Message), claim) != nil {
+		claim = &Claim{Node: pod.Spec.NodeName}
+	}
+	return claim, condition.Status == corev1.ConditionTrue
+}
+
+func (c *Claim) names(chaperon Chaperon) bool {
+	return c != nil && c.Node == chaperon.Node && c.Chaperon == chaperon.Name
+}
+
+func withClaim(pod *corev1.Pod, claim Claim) *corev1.PodStatus {
+	// Strings and times always encode.
+	encoded, _ := json.Marshal(claim)
+	status := pod.Status.DeepCopy()
+	podstatus.Set(status, corev1.PodCondition{Type: ClaimCondition, Status: corev1.ConditionTrue, Reason: "Claimed", Message: string(encoded)}, claim.Since.Time)
+	return status
+}
+
+func withoutClaim(pod *corev1.Pod, now time.Time) *corev1.PodStatus {
+	status := pod.Status.DeepCopy()
+	last := podstatus.Condition(status, ClaimCondition).Message
+	podstatus.Set(status, corev1.PodCondition{Type: ClaimCondition, Status: corev1.ConditionFalse, Reason: "Declined", Message: last}, now)
+	status.NominatedNodeName = ""
+	return status
+}

@@ -1,0 +1,198 @@
+package protocol
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// PodAction is a kind of write to a proxy pod.
+type PodAction string
+
+// Each of these updates the status, if the pod's resourceVersion is the same.
+const (
+	TakeClaim  PodAction = "TakeClaim"
+	ClearClaim PodAction = "ClearClaim"
+	Explain    PodAction = "Explain"
+	Mirror     PodAction = "Mirror"
+	Fail       PodAction = "Fail"
+	Disrupt    PodAction = "Disrupt"
+)
+
+// Each of these needs the pod's UID to be the same.
+const (
+	Bind PodAction = "Bind"
+	// Evict deletes the pod gracefully if its disruption budget allows, and Delete
+	// in any case.
+	Evict  PodAction = "Evict"
+	Delete PodAction = "Delete"
+	// Remove completes a deletion, as a kubelet does.
+	Remove PodAction = "Remove"
+)
+
+// PodStep is the next write to a proxy pod. The zero value writes nothing.
+type PodStep struct {
+	Action PodAction
+	Status *corev1.PodStatus
+	// Node is what to Bind to.
+	Node string
+}
+
+// Reasons with which the source ends a proxy pod.
+const (
+	ReasonLost              = "DelegateLost"
+	ReasonTargetUnreachable = "TargetUnreachable"
+	ReasonTargetDeleted     = "TargetDeleted"
+)
+
+// NextForPod decides the next write to the proxy pod.
+func NextForPod(v View) PodStep {
+	claim := ClaimOf(v.Pod)
+	switch {
+	case claim == nil && Pending(v.Pod):
+		return nextUnclaimed(v)
+	case claim == nil:
+		return PodStep{}
+	case !podstatus.Terminal(&v.Pod.Status):
+		return nextClaimed(v, claim)
+	case ptr.Deref(v.Pod.DeletionGracePeriodSeconds, 0) > 0:
+		return PodStep{Action: Remove}
+	default:
+		return PodStep{}
+	}
+}
+
+func nextUnclaimed(v View) PodStep {
+	for _, chaperon := range v.Chaperons {
+		// Only a source restored from a backup forgets a claim. The binding stands.
+		if chaperon.Spec.Source.PodUID == v.Pod.UID && wasBound(chaperon.PodChaperon) {
+			return takeClaim(v, chaperon, 0)
+		}
+	}
+	if held := v.held(v.Offer); held != nil {
+		return takeClaim(v, Chaperon{v.Offer.Node, held}, v.Offer.Timeout)
+	}
+	if v.Offer != nil {
+		return explain(v, v.Offer.Node)
+	}
+	return explain(v, "")
+}
+
+func nextClaimed(v View, claim *Claim) PodStep {
+	chaperon := v.Claimed(claim)
+	var phase v1alpha1.ChaperonPhase
+	if chaperon != nil {
+		phase = chaperon.Status.Phase
+	}
+	unbound := v.Pod.Spec.NodeName == ""
+	switch {
+	case phase == v1alpha1.ChaperonDeclined && unbound:
+		// This is the only way in which a claim is ever cleared.
+		return PodStep{Action: ClearClaim, Status: withoutClaim(v.Pod, v.Now)}
+	case phase == v1alpha1.ChaperonDeclined, phase == v1alpha1.ChaperonLost:
+		return fail(v, Cause{ReasonLost, claim.Node + ": " + chaperon.Status.Message})
+	case chaperon == nil && v.Vanished != "" && v.Vanished == claim.PodUID:
+		return fail(v, Cause{ReasonLost, claim.Node + ": the pod's chaperon " + claim.Chaperon + ", or its namespace, was deleted"})
+	case phase != v1alpha1.ChaperonFinished && v.Home.WrittenOff != nil:
+		return fail(v, *v.Home.WrittenOff)
+	case unbound && v.Pod.DeletionTimestamp != nil:
+		return PodStep{}
+	case unbound && chaperon != nil && wasBound(chaperon):
+		return PodStep{Action: Bind, Node: claim.Node}
+	case unbound && outOfPatience(v):
+		return fail(v, Cause{ReasonTargetUnreachable, claim.Node + " went silent while it held the pod, and the pod's toleration ran out; the pod may have started there"})
+	case unbound:
+		return explain(v, claim.Node)
+	}
+	if step := mirror(v, chaperon); step.Action != "" {
+		return step
+	}
+	return drain(v)
+}
+
+func takeClaim(v View, chaperon Chaperon, timeout time.Duration) PodStep {
+	return PodStep{Action: TakeClaim, Status: withClaim(v.Pod, Claim{
+		Node:     chaperon.Node,
+		Chaperon: chaperon.Name,
+		PodUID:   chaperon.Status.PodUID,
+		Since:    metav1.NewTime(v.Now),
+		Deadline: metav1.NewTime(v.Now.Add(timeout)),
+	})}
+}
+
+// explain says why the pod waits, and where. A pod that is placed at the first
+// try is never explained, which saves the write.
+func explain(v View, nominated string) PodStep {
+	if v.Explanation == "" {
+		return PodStep{}
+	}
+	status := v.Pod.Status.DeepCopy()
+	status.NominatedNodeName = nominated
+	podstatus.Set(status, corev1.PodCondition{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: v.Explanation,
+	}, v.Now)
+	return ifChanged(v, Explain, status)
+}
+
+func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
+	if chaperon == nil || chaperon.Status.PodStatus == nil {
+		return PodStep{}
+	}
+	delegate := chaperon.Status.PodStatus
+	if delegate.Phase == corev1.PodPending && v.Pod.Status.Phase == corev1.PodRunning {
+		return PodStep{} // A new leader's cache may be behind the old leader's.
+	}
+	return ifChanged(v, Mirror, translate.Status(v.Pod, delegate, v.Now))
+}
+
+func fail(v View, cause Cause) PodStep {
+	status := v.Pod.Status.DeepCopy()
+	status.Reason, status.Message = cause.Reason, cause.Message
+	// A pod that its user deleted was not disrupted.
+	if v.Pod.DeletionTimestamp == nil {
+		podstatus.Disrupt(status, cause.Reason, cause.Message, v.Now)
+	}
+	podstatus.Fail(status, v.Now)
+	return PodStep{Action: Fail, Status: status}
+}
+
+func drain(v View) PodStep {
+	switch {
+	case !v.Home.Draining || v.Pod.DeletionTimestamp != nil:
+		return PodStep{}
+	case !v.Home.Hurry:
+		return PodStep{Action: Evict}
+	case podstatus.IsTrue(&v.Pod.Status, corev1.DisruptionTarget):
+		return PodStep{Action: Delete}
+	}
+	status := v.Pod.Status.DeepCopy()
+	podstatus.Disrupt(status, ReasonTargetDeleted, "the target was deleted", v.Now)
+	return PodStep{Action: Disrupt, Status: status}
+}
+
+// outOfPatience does for an unbound pod what taint eviction does for a bound one.
+func outOfPatience(v View) bool {
+	if v.Home.SilentSince.IsZero() {
+		return false
+	}
+	toleration := election.FindToleration(v.Pod.Spec.Tolerations, v1alpha1.UnreachableTaintKey)
+	if toleration == nil {
+		return true
+	}
+	return toleration.TolerationSeconds != nil && int64(v.Now.Sub(v.Home.SilentSince).Seconds()) >= *toleration.TolerationSeconds
+}
+
+func ifChanged(v View, action PodAction, status *corev1.PodStatus) PodStep {
+	if equality.Semantic.DeepEqual(status, &v.Pod.Status) {
+		return PodStep{}
+	}
+	return PodStep{Action: action, Status: status}
+}

@@ -1,0 +1,204 @@
+// Package scheduler is the upstream kube-scheduler with one more plugin, proxy,
+// placing proxy pods on virtual nodes. It writes nothing: it tells the dispatcher
+// which target to try, and why a pod waits.
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	upstream "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/proxy/dispatch"
+	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// Options configure a Scheduler.
+type Options struct {
+	Config *config.KubeSchedulerConfiguration
+	Client kubernetes.Interface
+	// Informers must show only live proxy pods and virtual nodes.
+	Informers  informers.SharedInformerFactory
+	Fleet      *fleet.Fleet
+	Dispatcher *dispatch.Dispatcher
+}
+
+// Scheduler chooses a target for each pending proxy pod.
+type Scheduler struct {
+	upstream   *upstream.Scheduler
+	fleet      *fleet.Fleet
+	dispatcher *dispatch.Dispatcher
+	pods       corelisters.PodLister
+	namespaces corelisters.NamespaceLister
+	// rechecks holds the pods that wait for a time to come.
+	rechecks *worker.Queue[cache.ObjectName]
+	// fleetChanged has room for one signal, so that changes coalesce.
+	fleetChanged chan struct{}
+
+	mu     sync.Mutex
+	memory *placement.Memory
+}
+
+// New builds the scheduler, which fails for a plugin that cannot be configured.
+func New(ctx context.Context, options Options) (*Scheduler, error) {
+	core := options.Informers.Core().V1()
+	s := &Scheduler{
+		fleet:        options.Fleet,
+		dispatcher:   options.Dispatcher,
+		pods:         core.Pods().Lister(),
+		namespaces:   core.Namespaces().Lister(),
+		rechecks:     worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
+		fleetChanged: make(chan struct{}, 1),
+		memory:       placement.NewMemory(),
+	}
+	omitUnusedResources(options.Informers)
+
+	cfg := options.Config
+	var err error
+	s.upstream, err = upstream.New(ctx, options.Client, options.Informers, nil,
+		// The dispatcher records events, as it alone knows what has happened.
+		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+		upstream.WithComponentConfigVersion(cfg.APIVersion),
+		upstream.WithProfiles(cfg.Profiles...),
+		upstream.WithPercentageOfNodesToScore(cfg.PercentageOfNodesToScore),
+		upstream.WithPodInitialBackoffSeconds(cfg.PodInitialBackoffSeconds),
+		upstream.WithPodMaxBackoffSeconds(cfg.PodMaxBackoffSeconds),
+		upstream.WithParallelism(cfg.Parallelism),
+		upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
+			pluginName: func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+				return &plugin{Scheduler: s, handle: handle}, nil
+			},
+		}),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	s.upstream.SchedulePod = s.countingAwaited(s.upstream.SchedulePod)
+	s.upstream.FailureHandler = s.requeue
+
+	s.dispatcher.SetListener(s)
+	s.fleet.Observe(func(_, _ *fleet.State) { s.signalFleetChanged() })
+	return s, s.watch(core.Pods().Informer(), core.Nodes().Informer(), core.Namespaces().Informer())
+}
+
+func (s *Scheduler) watch(pods, nodes, namespaces cache.SharedIndexInformer) error {
+	forget := func(obj any) {
+		s.remember(func(m *placement.Memory) { m.Forget(obj.(*corev1.Pod).UID) })
+	}
+	_, err := pods.AddEventHandler(cache.FilteringResourceEventHandler{
+		FilterFunc: func(obj any) bool { return protocol.Pending(obj.(*corev1.Pod)) },
+		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: forget},
+	})
+	if err != nil {
+		return err
+	}
+	// A message lists the targets, so it changes when one comes or goes.
+	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { s.signalFleetChanged() }})
+	if err != nil {
+		return err
+	}
+	_, err = namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { s.signalFleetChanged() },
+		UpdateFunc: func(_, _ any) { s.signalFleetChanged() },
+	})
+	return err
+}
+
+// Start schedules until ctx ends. The informers must be running.
+func (s *Scheduler) Start(ctx context.Context) error {
+	if err := s.upstream.WaitForHandlersSync(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	go s.rechecks.Run(ctx, 1, func(_ context.Context, name cache.ObjectName) error {
+		if pod, err := s.pods.Pods(name.Namespace).Get(name.Name); err == nil {
+			s.Changed(pod)
+		}
+		return nil
+	})
+	go s.followFleet(ctx)
+	s.upstream.Run(ctx)
+	return nil
+}
+
+func (s *Scheduler) signalFleetChanged() {
+	select {
+	case s.fleetChanged <- struct{}{}:
+	default:
+	}
+}
+
+// followFleet has every waiting pod looked at when a target changes. A look
+// that finds nothing new writes nothing.
+func (s *Scheduler) followFleet(ctx context.Context) {
+	// In a large, busy fleet something changes all the time.
+	const pause = 100 * time.Millisecond
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.fleetChanged:
+		}
+		queue := s.upstream.SchedulingQueue
+		s.activate(slices.Concat(queue.InFlightPods(), queue.UnschedulablePods())...)
+		time.Sleep(pause)
+	}
+}
+
+func (s *Scheduler) activate(pods ...*corev1.Pod) {
+	byUID := make(map[string]*corev1.Pod, len(pods))
+	for _, pod := range pods {
+		byUID[string(pod.UID)] = pod
+	}
+	s.upstream.SchedulingQueue.Activate(klog.Background(), byUID)
+}
+
+// Changed implements dispatch.Listener.
+func (s *Scheduler) Changed(pod *corev1.Pod) {
+	s.activate(pod)
+}
+
+// Declined implements dispatch.Listener.
+func (s *Scheduler) Declined(pod *corev1.Pod, node, reason, message string) {
+	if demand, err := demandOf(pod); err == nil {
+		s.remember(func(m *placement.Memory) { m.Declined(pod.UID, demand, node, reason, message, time.Now()) })
+	}
+}
+
+// Bound implements dispatch.Listener.
+func (s *Scheduler) Bound(pod *corev1.Pod, node string) {
+	if demand, err := demandOf(pod); err == nil {
+		s.remember(func(m *placement.Memory) { m.Bound(pod.UID, demand, node) })
+	}
+}
+
+func (s *Scheduler) remember(use func(*placement.Memory)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use(s.memory)
+}
+
+func demandOf(pod *corev1.Pod) (*placement.Demand, error) {
+	template, err := translate.Template(pod)
+	if err != nil {
+		return nil, err
+	}
+	return placement.DemandOf(pod, template), nil
+}

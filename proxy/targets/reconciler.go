@@ -1,0 +1,189 @@
+package targets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/virtualnode"
+)
+
+const (
+	// finalizer keeps a deleted Target, and so its credentials, while it drains.
+	finalizer = "outrigger.dev/drain"
+	// pollInterval applies while a target waits for something that sends no event.
+	pollInterval = time.Second
+
+	reasonConnected     = "Connected"
+	reasonNodeNameTaken = "NodeNameTaken"
+)
+
+type reconciler struct {
+	Options
+	lifetime context.Context
+	client   client.Client
+	keyring  *keyring
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	result, err := r.reconcile(ctx, request.Name)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil // A cache is behind.
+	}
+	return result, err
+}
+
+func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, error) {
+	select {
+	case <-r.Synced:
+	case <-ctx.Done():
+		return ctrl.Result{}, fmt.Errorf("waiting for the caches of pods and nodes: %w", ctx.Err())
+	}
+	found, err := find(ctx, r.client, client.MatchingFields{byNode: node})
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if len(found) == 0 {
+		return ctrl.Result{}, r.remove(ctx, node)
+	}
+	target := found[0]
+	deleted := target.GetDeletionTimestamp() != nil
+	if deleted && !controllerutil.ContainsFinalizer(target, finalizer) {
+		return ctrl.Result{}, r.remove(ctx, node)
+	}
+	if err := r.setFinalizer(ctx, target, controllerutil.AddFinalizer); err != nil {
+		return ctrl.Result{}, err
+	}
+
+	access, err := r.keyring.accessTo(ctx, target)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	r.Fleet.Set(r.lifetime, memberOf(target), access)
+	state, now := r.Fleet.Get(node), time.Now()
+	if deleted && r.drained(state, now) {
+		if err := r.remove(ctx, node); err != nil {
+			return ctrl.Result{}, err
+		}
+		return ctrl.Result{}, r.setFinalizer(ctx, target, controllerutil.RemoveFinalizer)
+	}
+
+	problem := state.NotReady()
+	current, err := r.Nodes.Sync(ctx, r.describe(target, state, now))
+	switch {
+	case errors.Is(err, virtualnode.ErrNameTaken):
+		problem = &fleet.Problem{Reason: reasonNodeNameTaken, Message: err.Error() + ": give the target another name"}
+	case err != nil:
+		return ctrl.Result{}, err
+	case problem == nil && !current && !meta.IsStatusConditionTrue(target.status.Conditions, v1alpha1.ConditionReady):
+		// Ready promises a node that shows the target's room. Its event is on the way.
+		return ctrl.Result{RequeueAfter: pollInterval}, nil
+	}
+
+	var result ctrl.Result
+	if deleted || !current || state.Problem != nil {
+		result.RequeueAfter = pollInterval
+	}
+	return result, r.report(ctx, target, state, problem)
+}
+
+func memberOf(target *declared) fleet.Member {
+	member := fleet.Member{
+		Node:      target.node(),
+		Name:      target.GetName(),
+		Namespace: target.GetNamespace(),
+		ScaleUp:   target.spec.ScaleUp,
+		ClusterID: target.status.ClusterID,
+	}
+	if deleted := target.GetDeletionTimestamp(); deleted != nil {
+		member.DrainingSince = deleted.Time
+	}
+	return member
+}
+
+func (r *reconciler) describe(target *declared, state *fleet.State, now time.Time) *virtualnode.Target {
+	described := &virtualnode.Target{
+		Node:      state.Node,
+		Name:      state.Name,
+		Namespace: state.Namespace,
+		Labels:    target.GetLabels(),
+		Summary:   state.Summary,
+		Requested: r.Fleet.Requested(state),
+	}
+	if pattern := target.spec.ExcludedLabelsRegexp; pattern != "" {
+		// The API server has checked it, with the same library.
+		described.Excluded, _ = regexp.Compile(pattern)
+	}
+	switch {
+	case state.Problem == nil, state.Problem.Reason == fleet.ReasonAgentMissing:
+		described.Contact = virtualnode.Reachable
+	case !state.FailingSince.IsZero() && now.Sub(state.FailingSince) >= r.SilenceTimeout:
+		described.Contact, described.Problem = virtualnode.Silent, state.Problem.Message
+	}
+	return described
+}
+
+// drained reports whether a deleted target has nothing left to wait for. The
+// dispatcher ends its pods in bounded time, whatever the cluster does.
+func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
+	if r.Dispatcher.HasPods(state.Node) {
+		return false
+	}
+	unswept := r.Dispatcher.HasChaperons(state.Node) || state.Connecting()
+	return !unswept || now.Sub(state.DrainingSince) >= r.Dispatcher.DrainTimeout
+}
+
+func (r *reconciler) remove(ctx context.Context, node string) error {
+	r.Fleet.Remove(node)
+	r.keyring.forget(node)
+	return r.Nodes.Remove(ctx, node)
+}
+
+func (r *reconciler) setFinalizer(ctx context.Context, target *declared, edit func(client.Object, string) bool) error {
+	before := target.DeepCopyObject().(client.Object)
+	if !edit(target.Object, finalizer) {
+		return nil
+	}
+	return r.client.Patch(ctx, target.Object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+func (r *reconciler) report(ctx context.Context, target *declared, state *fleet.State, problem *fleet.Problem) error {
+	before := target.status.DeepCopy()
+	ready := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: target.GetGeneration(),
+		Reason: reasonConnected, Message: "the target takes pods",
+	}
+	if problem != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, problem.Reason, problem.Message
+	}
+	// A restart or new credentials are no news until the first attempt has ended.
+	if old := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionReady); old == nil || ready.Reason != fleet.ReasonConnecting {
+		meta.SetStatusCondition(&target.status.Conditions, ready)
+	}
+	target.status.NodeName = state.Node
+	switch {
+	case state.Problem == nil:
+		target.status.ClusterID = state.Summary.ClusterID
+	case state.Problem.Reason == fleet.ReasonClusterChanged && !r.Dispatcher.HasPods(state.Node):
+		target.status.ClusterID = ""
+	}
+	if equality.Semantic.DeepEqual(before, target.status) {
+		return nil
+	}
+	if problem != nil && problem.Reason != fleet.ReasonConnecting {
+		ctrl.LoggerFrom(ctx).Info("Target is not ready", "reason", problem.Reason, "message", problem.Message)
+	}
+	return r.client.Status().Update(ctx, target.Object)
+}

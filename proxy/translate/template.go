@@ -1,0 +1,122 @@
+// Package translate carries a pod's spec to a target, and its status back.
+package translate
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
+)
+
+// Template returns the pod that a target should run for a proxy pod.
+func Template(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
+	pod := proxy.DeepCopy()
+	if err := election.Restore(pod); err != nil {
+		return nil, err
+	}
+	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	dropSourceDecisions(&pod.Spec)
+	dropTokenVolume(&pod.Spec)
+	keepIdentity(pod)
+	keepEvictability(pod)
+	return &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations},
+		Spec:       pod.Spec,
+	}, nil
+}
+
+// dropSourceDecisions removes what the target's admission works out for itself
+// and refuses to be told, and the gates, which controllers in the source open.
+func dropSourceDecisions(spec *corev1.PodSpec) {
+	spec.Priority, spec.PreemptionPolicy, spec.Overhead = nil, nil, nil
+	spec.EphemeralContainers = nil
+	spec.SchedulingGates, spec.ReadinessGates = nil, nil
+}
+
+// dropTokenVolume removes the volume that the source's admission added. The
+// target adds its own, unless the pod would have had none.
+func dropTokenVolume(spec *corev1.PodSpec) {
+	i := slices.IndexFunc(spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-")
+	})
+	if i < 0 {
+		spec.AutomountServiceAccountToken = new(false)
+		return
+	}
+	name := spec.Volumes[i].Name
+	spec.Volumes = slices.Delete(spec.Volumes, i, i+1)
+	for container := range containers(spec) {
+		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == name })
+	}
+}
+
+// keepIdentity shows containers the proxy pod's name, although the delegate
+// needs a name of its own.
+func keepIdentity(pod *corev1.Pod) {
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.SourcePodAnnotation, pod.Name)
+	for _, field := range fieldRefs(&pod.Spec) {
+		if field != nil && field.FieldPath == metav1.ObjectNameField {
+			field.FieldPath = "metadata.annotations['" + v1alpha1.SourcePodAnnotation + "']"
+		}
+	}
+
+	spec := &pod.Spec
+	if spec.Hostname != "" || spec.HostnameOverride != nil || spec.HostNetwork {
+		return
+	}
+	// A kubelet shortens a pod's name in this way.
+	hostname := strings.TrimRight(pod.Name[:min(len(pod.Name), validation.DNS1123LabelMaxLength)], "-.")
+	spec.Hostname = strings.ReplaceAll(hostname, ".", "-")
+	// Only the override can hold a dot, and it cannot be combined with an FQDN.
+	if spec.Hostname != hostname && (spec.SetHostnameAsFQDN == nil || !*spec.SetHostnameAsFQDN) {
+		spec.HostnameOverride = &hostname
+	}
+}
+
+// fieldRefs returns the pod's uses of the downward API. Some may be nil.
+func fieldRefs(spec *corev1.PodSpec) []*corev1.ObjectFieldSelector {
+	var refs []*corev1.ObjectFieldSelector
+	for container := range containers(spec) {
+		for _, variable := range container.Env {
+			if variable.ValueFrom != nil {
+				refs = append(refs, variable.ValueFrom.FieldRef)
+			}
+		}
+	}
+	var files []corev1.DownwardAPIVolumeFile
+	for _, volume := range spec.Volumes {
+		if volume.DownwardAPI != nil {
+			files = append(files, volume.DownwardAPI.Items...)
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if source.DownwardAPI != nil {
+				files = append(files, source.DownwardAPI.Items...)
+			}
+		}
+	}
+	for _, file := range files {
+		refs = append(refs, file.FieldRef)
+	}
+	return refs
+}
+
+func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,181 @@
+// Package virtualnode shows each target in the source as a Node.
+package virtualnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// finalizer keeps a node that is deleted while Outrigger is down. Without the
+// node, its pods would be collected within a minute.
+const finalizer = "outrigger.dev/virtual-node"
+
+// ErrNameTaken means that a node of that name exists, and is not a virtual node.
+var ErrNameTaken = errors.New("the name is taken by a node that is not a virtual node")
+
+// Nodes keeps the virtual nodes. Calls for one node must not overlap.
+type Nodes struct {
+	client kubernetes.Interface
+	cached corelisters.NodeLister
+	// lifetime bounds the kubelets, which outlive the calls that start them.
+	lifetime context.Context
+
+	mu       sync.Mutex
+	kubelets map[string]*kubelet
+}
+
+// New returns Nodes that work until ctx ends. The lister shows the virtual nodes.
+func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters.NodeLister) *Nodes {
+	return &Nodes{client: clientset, cached: lister, lifetime: ctx, kubelets: map[string]*kubelet{}}
+}
+
+// Sync makes a target's node exist and look as it should. Its status is written
+// in the background, so call again if Sync reports that it is not yet current.
+func (n *Nodes) Sync(ctx context.Context, target *Target) (current bool, err error) {
+	node, err := n.ensure(ctx, target)
+	if err != nil {
+		return false, err
+	}
+	now := time.Now()
+	updated := node.DeepCopy()
+	updated.Spec.Taints = target.taints(node.Spec.Taints, now)
+	metav1.SetMetaDataLabel(&updated.ObjectMeta, v1alpha1.VirtualNodeLabel, "true")
+	if !slices.Contains(updated.Finalizers, finalizer) {
+		updated.Finalizers = append(updated.Finalizers, finalizer)
+	}
+	if !equality.Semantic.DeepEqual(node, updated) {
+		if node, err = n.client.CoreV1().Nodes().Update(ctx, updated, metav1.UpdateOptions{}); err != nil {
+			return false, err
+		}
+	}
+	return n.describe(node, target.describe(node, now))
+}
+
+// ensure returns the node, and replaces one that was deleted. Pods are collected
+// only when their node has been missing for 40 s.
+func (n *Nodes) ensure(ctx context.Context, target *Target) (*corev1.Node, error) {
+	node, err := n.get(ctx, target.Node)
+	if err != nil {
+		return nil, err
+	}
+	if node != nil && node.DeletionTimestamp == nil {
+		return node, nil
+	}
+	previous := &corev1.Node{}
+	if node != nil {
+		if err := n.release(ctx, node); err != nil {
+			return nil, err
+		}
+		previous = node
+	}
+	now := time.Now()
+	node = target.describe(previous, now)
+	node.Finalizers = []string{finalizer}
+	node.Spec.Taints = target.taints(slices.DeleteFunc(slices.Clone(previous.Spec.Taints), func(taint corev1.Taint) bool {
+		return taint.Key != v1alpha1.UnreachableTaintKey
+	}), now)
+	return n.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+}
+
+// get returns a virtual node, or nil if there is no node of that name.
+func (n *Nodes) get(ctx context.Context, name string) (*corev1.Node, error) {
+	if node, err := n.cached.Get(name); err == nil {
+		return node, nil
+	}
+	node, err := n.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !metav1.HasLabel(node.ObjectMeta, v1alpha1.VirtualNodeLabel) && !slices.Contains(node.Finalizers, finalizer):
+		return nil, fmt.Errorf("node %s: %w", name, ErrNameTaken)
+	default:
+		return node, nil
+	}
+}
+
+func (n *Nodes) describe(node, description *corev1.Node) (current bool, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	k := n.kubelets[node.Name]
+	if k == nil || k.uid != node.UID || !k.running() {
+		// The lease is owned by one Node object, so a new one needs a new kubelet.
+		if k != nil {
+			k.stop()
+		}
+		if k, err = startKubelet(n.lifetime, n.client, node.UID, description.DeepCopy()); err != nil {
+			return false, err
+		}
+		k.described, n.kubelets[node.Name] = description, k
+		return false, nil
+	}
+	// Only a comparison with the last description shows a label that is to go.
+	if shows(node, description) && maps.Equal(k.described.Labels, description.Labels) {
+		return true, nil
+	}
+	k.described = description
+	k.report(description.DeepCopy())
+	return false, nil
+}
+
+// shows reports whether a node has all that its description says.
+func shows(node, description *corev1.Node) bool {
+	have, want := &node.Status, &description.Status
+	return labels.SelectorFromValidatedSet(description.Labels).Matches(labels.Set(node.Labels)) &&
+		equality.Semantic.DeepEqual(have.Capacity, want.Capacity) &&
+		equality.Semantic.DeepEqual(have.Allocatable, want.Allocatable) &&
+		have.NodeInfo.KubeletVersion == want.NodeInfo.KubeletVersion &&
+		!slices.ContainsFunc(want.Conditions, func(c corev1.NodeCondition) bool {
+			old := findCondition(node, c.Type)
+			return old == nil || old.Status != c.Status || old.Message != c.Message
+		})
+}
+
+// Remove deletes a virtual node, if there is one of that name.
+func (n *Nodes) Remove(ctx context.Context, name string) error {
+	n.mu.Lock()
+	if k := n.kubelets[name]; k != nil {
+		k.stop()
+		delete(n.kubelets, name)
+	}
+	n.mu.Unlock()
+
+	node, err := n.get(ctx, name)
+	if errors.Is(err, ErrNameTaken) || err == nil && node == nil {
+		return nil
+	}
+	if err == nil {
+		err = n.release(ctx, node)
+	}
+	if err == nil {
+		err = n.client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(node.UID))})
+	}
+	return client.IgnoreNotFound(err)
+}
+
+func (n *Nodes) release(ctx context.Context, node *corev1.Node) error {
+	if !slices.Contains(node.Finalizers, finalizer) {
+		return nil
+	}
+	node = node.DeepCopy()
+	node.Finalizers = slices.DeleteFunc(node.Finalizers, func(f string) bool { return f == finalizer })
+	_, err := n.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	return client.IgnoreNotFound(err)
+}

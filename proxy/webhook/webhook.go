@@ -1,0 +1,49 @@
+// Package webhook is the admission webhook that turns opted-in pods into proxy pods.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"outrigger.dev/outrigger/proxy/election"
+)
+
+// Path is where the API server sends pods.
+const Path = "/elect"
+
+// New returns the webhook for a scheduler with the given profiles. Its
+// configuration selects the namespaces, so it needs nothing from the cluster.
+func New(profiles []string) *admission.Webhook {
+	return &admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
+		return admit(request, profiles)
+	})}
+}
+
+func admit(request admission.Request, profiles []string) admission.Response {
+	pod := &corev1.Pod{}
+	if err := json.Unmarshal(request.Object.Raw, pod); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if request.Operation != admissionv1.Create || !election.Wanted(pod) {
+		return admission.Allowed("")
+	}
+	// The patch is taken between two of our own encodings. Against the request, it
+	// would remove any field that a newer API server knows and we do not.
+	before, err := json.Marshal(pod)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	if err := election.Elect(pod, profiles); err != nil {
+		return admission.Denied(err.Error())
+	}
+	after, err := json.Marshal(pod)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.PatchResponseFromRaw(before, after)
+}

@@ -1,0 +1,61 @@
+// Package target is all that runs in a target cluster: the agent.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/chaperon"
+	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/summary"
+)
+
+const agentName = "outrigger-agent"
+
+// RunAgent answers chaperons, publishes the summary and grants sources their
+// permissions, until ctx ends.
+func RunAgent(ctx context.Context, flags operator.Flags) error {
+	cluster, err := flags.Connect(ctx, agentName, nil)
+	if err != nil {
+		return err
+	}
+	server, err := cluster.Client.Discovery().ServerVersion()
+	if err != nil {
+		return fmt.Errorf("reading the cluster's version: %w", err)
+	}
+	about := summary.Options{ClusterID: cluster.ID, KubernetesVersion: server.GitVersion}
+	if flags.LeaderElect {
+		about.AgentLease = &v1alpha1.LeaseReference{Namespace: flags.Namespace, Name: agentName}
+	}
+
+	mgr, err := flags.NewManager(cluster, agentName, ctrl.Options{
+		Cache: cache.Options{ByObject: grants.CacheOptions(), DefaultTransform: trim},
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(chaperon.Setup(mgr), summary.Setup(mgr, about), grants.Setup(mgr)); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// trim keeps the cache small in a cluster that mostly runs other people's pods.
+func trim(obj any) (any, error) {
+	switch obj := obj.(type) {
+	case *corev1.Node:
+		return summary.TrimNode(obj), nil
+	case *corev1.Pod:
+		if !chaperon.Owned(obj) {
+			return summary.TrimPod(obj), nil
+		}
+	}
+	return cache.TransformStripManagedFields()(obj)
+}

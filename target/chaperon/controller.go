@@ -1,0 +1,161 @@
+package chaperon
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"outrigger.dev/outrigger/internal/apierror"
+	"outrigger.dev/outrigger/internal/echo"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const (
+	// workers bounds the agent's concurrent requests to its API server.
+	workers = 16
+	// stepTimeout leaves room for admission webhooks, which get 10 s by default.
+	stepTimeout = 20 * time.Second
+	minRetry    = 10 * time.Millisecond
+	maxRetry    = 5 * time.Second
+)
+
+type reconciler struct {
+	client client.Client
+	live   client.Reader
+	events autoscalerEvents
+	echo   echo.Tracker
+}
+
+// Setup adds the chaperon controller to the manager.
+func Setup(mgr ctrl.Manager) error {
+	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: newAutoscalerEvents(clientset), echo: echo.NewTracker()}
+	if err := mgr.Add(r.events); err != nil {
+		return err
+	}
+
+	owned := predicate.NewPredicateFuncs(func(obj client.Object) bool { return Owned(obj.(*corev1.Pod)) })
+	b := ctrl.NewControllerManagedBy(mgr).
+		For(&v1alpha1.PodChaperon{}).
+		Watches(&corev1.Pod{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(owned)).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			ReconciliationTimeout:   stepTimeout,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](minRetry, maxRetry),
+		})
+	for _, informer := range r.events {
+		b = b.WatchesRawSource(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(involvedPod)})
+	}
+	return b.Complete(r)
+}
+
+func involvedPod(_ context.Context, obj client.Object) []ctrl.Request {
+	pod := obj.(*corev1.Event).InvolvedObject
+	return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}}
+}
+
+// Reconcile takes one step. The watch event for that write brings the next.
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	view, err := r.look(ctx, r.client, req.NamespacedName)
+	if err != nil || r.behind(view) {
+		return ctrl.Result{}, err
+	}
+	step := Next(view)
+	if step.Confirm {
+		if view, err = r.look(ctx, r.live, req.NamespacedName); err != nil {
+			return ctrl.Result{}, err
+		}
+		step = Next(view)
+	}
+	err = r.take(ctx, view, step)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) {
+		// The view was stale, which is routine. Quota admission can conflict with
+		// no event to follow, so look again in any case.
+		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+func (r *reconciler) look(ctx context.Context, reader client.Reader, name types.NamespacedName) (View, error) {
+	view := View{Chaperon: &v1alpha1.PodChaperon{}, Pod: &corev1.Pod{}, Now: time.Now()}
+	// The chaperon first: a pod read after it is no older than what it says.
+	if err := reader.Get(ctx, name, view.Chaperon); apierrors.IsNotFound(err) {
+		view.Chaperon = nil
+	} else if err != nil {
+		return View{}, err
+	}
+	if err := reader.Get(ctx, name, view.Pod); err != nil {
+		view.Pod = nil
+		return view, client.IgnoreNotFound(err)
+	}
+	var err error
+	view.ScaleUp, err = r.events.verdict(view.Pod.UID)
+	return view, err
+}
+
+func (r *reconciler) behind(v View) bool {
+	chaperon := v.Chaperon != nil && r.echo.Awaited(v.Chaperon)
+	pod := v.Pod != nil && r.echo.Awaited(v.Pod)
+	return chaperon || pod
+}
+
+func (r *reconciler) take(ctx context.Context, v View, step Step) error {
+	switch step.Action {
+	case Hold:
+		return r.hold(ctx, v)
+	case Report:
+		updated := v.Chaperon.DeepCopy()
+		updated.Status = step.Status
+		if err := r.client.Status().Update(ctx, updated); err != nil {
+			return err
+		}
+		r.echo.Wrote(v.Chaperon, updated.ResourceVersion)
+	case Ungate:
+		updated, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, gate)
+		if err != nil {
+			return err
+		}
+		r.echo.Wrote(v.Pod, updated.ResourceVersion)
+	case LetGo:
+		_, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, finalizer)
+		return err
+	case Withdraw:
+		return r.client.Delete(ctx, v.Pod, client.Preconditions{UID: &v.Pod.UID, ResourceVersion: &v.Pod.ResourceVersion})
+	case Delete:
+		return r.client.Delete(ctx, v.Pod, client.Preconditions{UID: &v.Pod.UID}, &client.DeleteOptions{GracePeriodSeconds: step.GracePeriodSeconds})
+	case Rest:
+	}
+	return nil
+}
+
+// patchPod removes one list item. A UID cannot change, so naming it in the
+// patch makes it a precondition.
+func (r *reconciler) patchPod(ctx context.Context, pod *corev1.Pod, format, item string) (*corev1.Pod, error) {
+	updated := pod.DeepCopy()
+	return updated, r.client.Patch(ctx, updated, client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, format, pod.UID, item)))
+}
+
+func (r *reconciler) hold(ctx context.Context, v View) error {
+	err := r.client.Create(ctx, HeldPod(v.Chaperon))
+	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
+	if nameTaken || apierror.IsRefusal(err) {
+		return r.take(ctx, v, Refused(v, err))
+	}
+	return err
+}

@@ -1,0 +1,83 @@
+package chaperon
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const reasonDeletedInTarget = "DeletedInTarget"
+
+// outcomeOf returns a delegate's status as its owner in the source must see it.
+//
+// The owner cannot see that the delegate was deleted, so the status has to say
+// it: a pod that was cut short has Failed with DisruptionTarget, even if its
+// containers exited with 0 when told to stop, and one that had already ended
+// keeps its own result.
+func outcomeOf(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) *corev1.PodStatus {
+	status := pod.Status.DeepCopy()
+	deletedHere := pod.DeletionTimestamp != nil && chaperon.Spec.Stop == nil
+	switch {
+	case deletedHere && cutShort(chaperon, pod):
+		podstatus.Disrupt(status, reasonDeletedInTarget, "the pod was deleted in the target cluster", deletionRequested(pod))
+		if podstatus.Terminal(status) {
+			podstatus.Fail(status, now)
+		}
+	case deletedHere && !evictedByKubelet(status):
+		podstatus.Remove(status, corev1.DisruptionTarget)
+	}
+	// With no grace left, only our finalizer keeps the pod, and no kubelet need
+	// ever report on it again.
+	if status.Phase == corev1.PodFailed || !podstatus.Terminal(status) && ptr.Deref(pod.DeletionGracePeriodSeconds, 1) == 0 {
+		podstatus.Fail(status, now)
+	}
+	return status
+}
+
+// cutShort reports whether a deleted pod was still at work when it was deleted.
+func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
+	if !podstatus.Terminal(&pod.Status) || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return true
+	}
+	if seen := chaperon.Status.PodStatus; seen != nil && podstatus.IsTrue(seen, corev1.DisruptionTarget) {
+		return true
+	}
+	// The agent saw neither happen, so it goes by their times. Those are whole
+	// seconds, and a tie must not turn a success into a second run.
+	finished, ok := finishedAt(&pod.Status)
+	if !ok {
+		return pod.Status.Phase == corev1.PodFailed
+	}
+	interrupted := deletionRequested(pod)
+	if podstatus.IsTrue(&pod.Status, corev1.DisruptionTarget) {
+		interrupted = podstatus.Condition(&pod.Status, corev1.DisruptionTarget).LastTransitionTime.Time
+	}
+	return interrupted.Before(finished) || interrupted.Equal(finished) && pod.Status.Phase == corev1.PodFailed
+}
+
+// finishedAt returns when the last container ended, if all of them did.
+func finishedAt(status *corev1.PodStatus) (last time.Time, ok bool) {
+	for _, container := range status.ContainerStatuses {
+		terminated := container.State.Terminated
+		if terminated == nil {
+			return time.Time{}, false
+		}
+		if terminated.FinishedAt.After(last) {
+			last = terminated.FinishedAt.Time
+		}
+	}
+	return last, !last.IsZero()
+}
+
+func deletionRequested(pod *corev1.Pod) time.Time {
+	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+}
+
+func evictedByKubelet(status *corev1.PodStatus) bool {
+	disruption := podstatus.Condition(status, corev1.DisruptionTarget)
+	return disruption != nil && disruption.Reason == corev1.PodReasonTerminationByKubelet
+}

@@ -1,0 +1,80 @@
+package chaperon
+
+import (
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const (
+	// gate keeps a pod from every scheduler until the source releases it.
+	gate = "outrigger.dev/held"
+	// finalizer keeps a deleted pod until the chaperon says whether it was bound.
+	finalizer = "outrigger.dev/chaperon"
+)
+
+var chaperonKind = v1alpha1.GroupVersion.WithKind("PodChaperon")
+
+// HeldPod builds the pod for a chaperon.
+func HeldPod(chaperon *v1alpha1.PodChaperon) *corev1.Pod {
+	template := chaperon.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       chaperon.Namespace,
+			Name:            chaperon.Name,
+			Labels:          template.Labels,
+			Annotations:     template.Annotations,
+			Finalizers:      []string{finalizer},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(chaperon, chaperonKind)},
+		},
+		Spec: template.Spec,
+	}
+	for _, key := range []string{v1alpha1.SourceIDLabel, v1alpha1.SourceNodeLabel} {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, chaperon.Labels[key])
+	}
+	pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
+	if toleratesVirtualNodes(pod) {
+		avoidVirtualNodes(&pod.Spec)
+	}
+	return pod
+}
+
+// Owned reports whether a pod is, or looks like, one that the agent made. The
+// agent needs the whole of such a pod, and only the requests of any other.
+func Owned(pod *corev1.Pod) bool {
+	_, labelled := pod.Labels[v1alpha1.SourceIDLabel]
+	return labelled || madeByAgent(pod)
+}
+
+func madeByAgent(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return hasFinalizer(pod) || owner != nil && owner.Kind == chaperonKind.Kind && owner.APIVersion == v1alpha1.GroupVersion.String()
+}
+
+func hasFinalizer(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Finalizers, finalizer)
+}
+
+func hasGate(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
+}
+
+func toleratesVirtualNodes(pod *corev1.Pod) bool {
+	taint := &corev1.Taint{Key: v1alpha1.VirtualNodeTaintKey, Value: v1alpha1.VirtualNodeTaintValue, Effect: corev1.TaintEffectNoSchedule}
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(logr.Discard(), taint, false)
+	})
+}
+
+// avoidVirtualNodes matters in a target that is a source too, where nothing
+// would run a pod that its scheduler bound to a virtual node.
+func avoidVirtualNodes(spec *corev1.PodSpec) {
+	affinity.Require(spec, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+		{Key: v1alpha1.VirtualNodeLabel, Operator: corev1.NodeSelectorOpDoesNotExist},
+	}})
+}
