@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"outrigger.dev/outrigger/test/lab/internal/process"
 )
@@ -70,6 +72,9 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 	if opts.Targets < 0 || opts.Targets > MaxTargets {
 		return nil, fmt.Errorf("a lab has 0 to %d targets, not %d", MaxTargets, opts.Targets)
 	}
+	// Without a logger, controller-runtime prints a stack trace. One that was set earlier stays.
+	ctrllog.SetLogger(klog.Background())
+
 	dir, err := newDirectory(opts.Dir)
 	if err != nil {
 		return nil, err
