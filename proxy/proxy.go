@@ -168,8 +168,10 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		pods.Informers.Start(ctx.Done())
-		if pods.Informers.WaitForCacheSync(ctx.Done()); ctx.Err() != nil {
-			return nil
+		for _, complete := range pods.Informers.WaitForCacheSync(ctx.Done()) {
+			if !complete {
+				return nil // Shutting down.
+			}
 		}
 		close(synced)
 		group, ctx := errgroup.WithContext(ctx)

@@ -49,7 +49,7 @@ func (p *plugin) answerDue(progress dispatch.Progress, node string) bool {
 	if !protocol.Pending(progress.Pod) || target == nil || target.Unavailable() != "" {
 		return false
 	}
-	return progress.Standing.AnswerDue(node, time.Now())
+	return progress.AnswerDue(node, time.Now())
 }
 
 func (p *plugin) explainQuiet(pod *corev1.Pod, node string) {

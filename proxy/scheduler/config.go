@@ -148,7 +148,7 @@ func adaptProfile(profile *config.KubeSchedulerProfile) {
 func pluginSets(p *config.Plugins) []*config.PluginSet {
 	var sets []*config.PluginSet
 	for _, field := range reflect.ValueOf(p).Elem().Fields() {
-		if set, ok := field.Addr().Interface().(*config.PluginSet); ok {
+		if set, ok := reflect.TypeAssert[*config.PluginSet](field.Addr()); ok {
 			sets = append(sets, set)
 		}
 	}

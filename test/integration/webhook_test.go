@@ -1,0 +1,130 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+func relabelNamespace(f *fixture.Fixture, labels map[string]string) {
+	f.Helper()
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
+	f.Edit(f.Source, namespace, func() { namespace.Labels = labels })
+}
+
+// awaitElection waits until the API server's own cache of the namespace has the
+// labels that decide whether such a pod reaches the webhook.
+func awaitElection(f *fixture.Fixture, pod *corev1.Pod, want bool) {
+	f.Helper()
+	f.Eventually("the namespace's labels count", func() error {
+		trial := pod.DeepCopy()
+		if err := f.Source.Client.Create(f.Ctx, trial, client.DryRunAll); err != nil {
+			return err
+		}
+		return fixture.Want((trial.Spec.SchedulerName != corev1.DefaultSchedulerName) == want, "the pod has scheduler %s", trial.Spec.SchedulerName)
+	})
+}
+
+func TestOtherPodsAreUntouched(t *testing.T) {
+	enabled, disabled := alone(t), alone(t)
+	relabelNamespace(disabled, nil)
+	awaitElection(disabled, disabled.Pod("trial"), false)
+
+	runLocally := func(name string) {
+		for f, pod := range map[*fixture.Fixture]*corev1.Pod{enabled: enabled.Pod(name, fixture.NotElected), disabled: disabled.Pod(name)} {
+			annotations := len(pod.Annotations)
+			f.Create(f.Source, pod)
+			f.AwaitPhase(pod, corev1.PodRunning)
+			if pod.Spec.SchedulerName != corev1.DefaultSchedulerName || pod.Spec.NodeSelector != nil || len(pod.Annotations) != annotations {
+				t.Errorf("pod %s/%s was changed: %+v", pod.Namespace, pod.Name, pod)
+			}
+			f.Must(fixture.Contains(pod.Spec.NodeName, "source-cpu-"))
+		}
+	}
+	runLocally("while-up")
+	enabled.Kill(enabled.Source, lab.Proxy)
+	runLocally("while-down")
+
+	if err := enabled.Source.Client.Create(enabled.Ctx, enabled.Pod("elected")); err == nil {
+		t.Error("an opted-in pod was admitted while the webhook was down, and would run locally")
+	}
+}
+
+func TestAdmiraltysOptIn(t *testing.T) {
+	f := parallel(t)
+	relabelNamespace(f, map[string]string{"multicluster-scheduler": "enabled"})
+	pod := f.Pod("legacy", fixture.NotElected, fixture.Annotated("multicluster.admiralty.io/elect", ""), fixture.OnlyIn(three))
+	awaitElection(f, pod, true)
+	f.Create(f.Source, pod)
+	f.AwaitRunningIn(pod, three)
+}
+
+// A RuntimeClass puts its selector back after the webhook, which then runs again.
+func TestWebhookRunsTwiceOnOnePod(t *testing.T) {
+	f := parallel(t)
+	selector := map[string]string{lab.PoolLabel: lab.CPU.Pool, corev1.LabelHostname: "target-1-cpu-2"}
+	for _, cluster := range []*lab.Cluster{f.Source, one} {
+		f.CreateForNow(cluster, &nodev1.RuntimeClass{
+			ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}, Handler: "runc", Scheduling: &nodev1.Scheduling{NodeSelector: selector},
+		})
+	}
+	pod := f.Submit("sandboxed", fixture.OnlyIn(one), func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &f.Namespace })
+	delegate := f.AwaitRunningIn(pod, one)
+	if diff := cmp.Diff(selector, delegate.Spec.NodeSelector); diff != "" {
+		t.Errorf("the delegate's nodeSelector (-want +got):\n%s", diff)
+	}
+}
+
+func TestCopyOfAProxyPodRuns(t *testing.T) {
+	f := parallel(t)
+	original := f.Submit("original", fixture.OnlyIn(two))
+	first := f.AwaitRunningIn(original, two)
+
+	clone := &corev1.Pod{ObjectMeta: f.Meta("clone"), Spec: original.Spec}
+	clone.Annotations = original.Annotations
+	f.Create(f.Source, clone)
+	if diff := cmp.Diff(first.Spec.Tolerations, f.AwaitRunningIn(clone, two).Spec.Tolerations); diff != "" {
+		t.Errorf("the delegates' tolerations (-original +clone):\n%s", diff)
+	}
+}
+
+func TestBadInputIsRefusedWithTheCause(t *testing.T) {
+	f := parallel(t)
+	constraints := func(value string) client.Object {
+		return f.Pod("bad", fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, value))
+	}
+	target := func(spec v1alpha1.TargetSpec) client.Object {
+		return &v1alpha1.Target{ObjectMeta: f.Meta("bad"), Spec: spec}
+	}
+	secret := &v1alpha1.KubeconfigSecret{Name: "kubeconfig"}
+	for _, test := range []struct {
+		object client.Object
+		cause  []string
+	}{
+		{constraints("nodeSelector: ["), []string{v1alpha1.TargetConstraintsAnnotation, "line 1"}},
+		{constraints("nodeSelecter: {a: b}"), []string{v1alpha1.TargetConstraintsAnnotation, `unknown field "nodeSelecter"`}},
+		{f.Pod("bad", fixture.Annotated(v1alpha1.ProfileAnnotation, "fast")), []string{`no profile "fast"`, "outrigger-proxy"}},
+		{target(v1alpha1.TargetSpec{Self: true, KubeconfigSecret: secret}), []string{"exactly one of self"}},
+		{target(v1alpha1.TargetSpec{}), []string{"exactly one of self"}},
+		{target(v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "x", Namespace: "kube-system"}}), []string{"its own namespace"}},
+		{target(v1alpha1.TargetSpec{Self: true, ExcludedLabelsRegexp: "("}), []string{"excludedLabelsRegexp", "regular expression"}},
+		{target(v1alpha1.TargetSpec{Self: true, ScaleUp: v1alpha1.ScaleUp{Timeout: &metav1.Duration{}}}), []string{"timeout", "at least 1s"}},
+		{&v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: "bad"}, Spec: v1alpha1.TargetSpec{KubeconfigSecret: secret}}, []string{"set kubeconfigSecret.namespace"}},
+		{&v1alpha1.Source{ObjectMeta: f.Meta("bad")}, []string{"set userName or serviceAccountName"}},
+	} {
+		err := f.Source.Client.Create(f.Ctx, test.object, client.DryRunAll)
+		if err == nil {
+			t.Errorf("accepted: %+v", test.object)
+		} else if err := fixture.Contains(err.Error(), test.cause...); err != nil {
+			t.Error(err)
+		}
+	}
+}
