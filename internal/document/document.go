@@ -2,14 +2,13 @@
 package document
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
 
+	yamlstream "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
@@ -18,25 +17,34 @@ import (
 // refuses a repeated key.
 func One(data []byte) ([]byte, error) {
 	decoded := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(decoded))
+	// The parser itself finds the documents. Splitting at "---" would silently drop
+	// whatever follows the end of one in any other way.
+	decoder := yamlstream.NewDecoder(decoded)
+	decoder.SetStrict(true)
 	var found []byte
 	for {
-		raw, err := reader.Read()
-		if errors.Is(err, io.EOF) {
+		var value any
+		switch err := decoder.Decode(&value); {
+		case errors.Is(err, io.EOF):
 			return found, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		encoded, err := yaml.YAMLToJSONStrict(raw)
-		switch {
 		case err != nil:
 			return nil, err
-		case string(encoded) == "null":
+		case value == nil:
 		case found != nil:
 			return nil, errors.New("it holds several documents, and only one can be used")
 		default:
-			found = encoded
+			if found, err = toJSON(value); err != nil {
+				return nil, err
+			}
 		}
 	}
+}
+
+// toJSON goes by way of YAML, to convert keys and numbers as kubectl does.
+func toJSON(value any) ([]byte, error) {
+	encoded, err := yamlstream.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSON(encoded)
 }
