@@ -49,13 +49,20 @@ func andSelectors(a, b *corev1.NodeSelector) *corev1.NodeSelector {
 	product := &corev1.NodeSelector{}
 	for _, x := range a.NodeSelectorTerms {
 		for _, y := range b.NodeSelectorTerms {
-			product.NodeSelectorTerms = append(product.NodeSelectorTerms, corev1.NodeSelectorTerm{
-				MatchExpressions: slices.Concat(x.MatchExpressions, y.MatchExpressions),
-				MatchFields:      slices.Concat(x.MatchFields, y.MatchFields),
-			})
+			var term corev1.NodeSelectorTerm
+			if !Empty(x) && !Empty(y) {
+				term.MatchExpressions = slices.Concat(x.MatchExpressions, y.MatchExpressions)
+				term.MatchFields = slices.Concat(x.MatchFields, y.MatchFields)
+			}
+			product.NodeSelectorTerms = append(product.NodeSelectorTerms, term)
 		}
 	}
 	return product
+}
+
+// Empty reports whether a term has no requirements. Such a term matches no node.
+func Empty(term corev1.NodeSelectorTerm) bool {
+	return len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0
 }
 
 func andPods(a, b *corev1.PodAffinity) *corev1.PodAffinity {
