@@ -33,7 +33,7 @@ func (c constraints) applyTo(spec *corev1.PodSpec) {
 func (c constraints) and(other constraints) constraints {
 	sum := constraints{
 		Affinity:                  c.Affinity,
-		Tolerations:               slices.Concat(c.Tolerations, except(other.Tolerations, c.Tolerations, sameToleration)),
+		Tolerations:               slices.Concat(c.Tolerations, except(other.Tolerations, c.Tolerations, equal)),
 		TopologySpreadConstraints: slices.Concat(c.TopologySpreadConstraints, except(other.TopologySpreadConstraints, c.TopologySpreadConstraints, sameSpread)),
 	}
 	if !equality.Semantic.DeepEqual(c.Affinity, other.Affinity) {
@@ -52,7 +52,7 @@ func (c constraints) and(other constraints) constraints {
 func (c constraints) without(other constraints) constraints {
 	rest := constraints{
 		NodeSelector:              maps.Clone(c.NodeSelector),
-		Tolerations:               except(c.Tolerations, other.Tolerations, sameToleration),
+		Tolerations:               except(c.Tolerations, other.Tolerations, equal),
 		TopologySpreadConstraints: except(c.TopologySpreadConstraints, other.TopologySpreadConstraints, sameSpread),
 	}
 	maps.DeleteFunc(rest.NodeSelector, func(key, value string) bool {
@@ -64,9 +64,10 @@ func (c constraints) without(other constraints) constraints {
 		return rest
 	}
 	added := corev1.Affinity{
-		NodeAffinity:    unless(c.Affinity.NodeAffinity, other.Affinity.NodeAffinity),
-		PodAffinity:     unless(c.Affinity.PodAffinity, other.Affinity.PodAffinity),
-		PodAntiAffinity: unless(c.Affinity.PodAntiAffinity, other.Affinity.PodAntiAffinity),
+		NodeAffinity: nodeRulesBeyond(c.Affinity.NodeAffinity, other.Affinity.NodeAffinity),
+		PodAffinity:  podRulesBeyond(c.Affinity.PodAffinity, other.Affinity.PodAffinity),
+		PodAntiAffinity: (*corev1.PodAntiAffinity)(podRulesBeyond(
+			(*corev1.PodAffinity)(c.Affinity.PodAntiAffinity), (*corev1.PodAffinity)(other.Affinity.PodAntiAffinity))),
 	}
 	if added != (corev1.Affinity{}) {
 		rest.Affinity = &added
@@ -120,14 +121,7 @@ func except[T any](items, others []T, same func(a, b T) bool) []T {
 	return rest
 }
 
-func unless[T any](value, other *T) *T {
-	if other != nil {
-		return nil
-	}
-	return value
-}
-
-func sameToleration(a, b corev1.Toleration) bool {
+func equal[T any](a, b T) bool {
 	return equality.Semantic.DeepEqual(a, b)
 }
 

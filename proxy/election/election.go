@@ -3,6 +3,7 @@
 package election
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -26,6 +27,8 @@ type record struct {
 	// SchedulerName is the user's, and Profile the one that replaced it.
 	SchedulerName string `json:"schedulerName,omitempty"`
 	Profile       string `json:"profile"`
+	// NodeName is the user's: a virtual node, or a node in the target.
+	NodeName string `json:"nodeName,omitempty"`
 	// Node chooses a node in the target, and Cluster a virtual node.
 	Node    constraints `json:"node,omitzero"`
 	Cluster constraints `json:"cluster,omitzero"`
@@ -89,6 +92,12 @@ func Restore(pod *corev1.Pod) error {
 	}
 	current := saved.absorb(&pod.Spec)
 	current.Node.applyTo(&pod.Spec)
+	if current.NodeName != "" && !current.namesVirtualNode() {
+		// A held pod cannot have a nodeName, so the target's scheduler is asked for it.
+		affinity.Require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{current.NodeName}},
+		}})
+	}
 	pod.Spec.SchedulerName, pod.Spec.NodeName = current.SchedulerName, ""
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return steersElection(key) })
 	return nil
@@ -148,28 +157,18 @@ func (r *record) chooseCluster(pod *corev1.Pod) error {
 	case err != nil:
 		return err
 	case stated != nil:
-		pinned, ok := r.Cluster.NodeSelector[corev1.LabelHostname]
 		r.Cluster = *stated
-		if _, restated := stated.NodeSelector[corev1.LabelHostname]; ok && !restated {
-			r.pin(pinned)
-		}
 	case metav1.HasAnnotation(pod.ObjectMeta, admiraltyUseSpec):
 		r.Cluster, r.Node = r.Cluster.and(r.Node), constraints{}
 	}
 
-	if node := pod.Spec.NodeName; strings.HasPrefix(node, names.VirtualNodePrefix) {
-		r.pin(node)
-	} else if node != "" {
-		// A held pod cannot have a nodeName, so the target's scheduler is asked for it.
-		spec := corev1.PodSpec{Affinity: r.Node.Affinity}
-		affinity.Require(&spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
-			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
-		}})
-		r.Node.Affinity = spec.Affinity
+	r.NodeName = cmp.Or(pod.Spec.NodeName, r.NodeName)
+	if r.namesVirtualNode() {
+		r.Cluster = r.Cluster.and(constraints{NodeSelector: map[string]string{corev1.LabelHostname: r.NodeName}})
 	}
 	return nil
 }
 
-func (r *record) pin(virtualNode string) {
-	r.Cluster = r.Cluster.and(constraints{NodeSelector: map[string]string{corev1.LabelHostname: virtualNode}})
+func (r *record) namesVirtualNode() bool {
+	return strings.HasPrefix(r.NodeName, names.VirtualNodePrefix)
 }
