@@ -1,6 +1,7 @@
 package chaperon
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,7 @@ func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 	}
 	// The agent saw neither happen, so it goes by their times. Those are whole
 	// seconds, and a tie must not turn a success into a second run.
-	finished, ok := finishedAt(&pod.Status)
+	finished, ok := finishedAt(pod)
 	if !ok {
 		return pod.Status.Phase == corev1.PodFailed
 	}
@@ -59,9 +60,15 @@ func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 	return interrupted.Before(finished) || interrupted.Equal(finished) && pod.Status.Phase == corev1.PodFailed
 }
 
-// finishedAt returns when the last container ended, if all of them did.
-func finishedAt(status *corev1.PodStatus) (last time.Time, ok bool) {
-	for _, container := range status.ContainerStatuses {
+// finishedAt returns when the containers ended the pod, if they did: an init
+// container failed for good, or all the others ended.
+func finishedAt(pod *corev1.Pod) (last time.Time, ok bool) {
+	for _, container := range pod.Status.InitContainerStatuses {
+		if terminated := container.State.Terminated; terminated != nil && terminated.ExitCode != 0 && neverRestarts(pod, container.Name) {
+			return terminated.FinishedAt.Time, !terminated.FinishedAt.IsZero()
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
 		terminated := container.State.Terminated
 		if terminated == nil {
 			return time.Time{}, false
@@ -71,6 +78,11 @@ func finishedAt(status *corev1.PodStatus) (last time.Time, ok bool) {
 		}
 	}
 	return last, !last.IsZero()
+}
+
+func neverRestarts(pod *corev1.Pod, initContainer string) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever &&
+		slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == initContainer && c.RestartPolicy == nil })
 }
 
 func deletionRequested(pod *corev1.Pod) time.Time {
