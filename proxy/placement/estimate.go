@@ -61,7 +61,7 @@ func estimateOf(d *Demand, t *Target) estimate {
 		e.prospect = byUndeclaredPool
 	}
 	for i := range t.ScaleUp.Pools {
-		if pool := &t.ScaleUp.Pools[i].NodeShape; d.accepts(pool, []string{corev1.LabelHostname}) && d.fitsDeclared(pool.Allocatable) {
+		if pool := &t.ScaleUp.Pools[i].NodeShape; d.accepts(pool, undeclaredLabels(pool)) && d.fitsDeclared(pool.Allocatable) {
 			e.prospect = byEmptyPool
 		}
 	}
@@ -117,6 +117,14 @@ func (d *Demand) prospectIn(pool *v1alpha1.NodePool) prospect {
 	default:
 		return byFullPool
 	}
+}
+
+// undeclaredLabels returns the labels that every node has and the operator left out.
+func undeclaredLabels(pool *v1alpha1.NodeShape) []string {
+	return slices.DeleteFunc([]string{corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable}, func(key string) bool {
+		_, stated := pool.Labels[key]
+		return stated
+	})
 }
 
 // fitsDeclared takes as plentiful what every node has and the operator left out.
