@@ -84,7 +84,7 @@ type pulse struct {
 // before it, so it takes two observations to tell.
 func (p *pulse) observe(lease *coordinationv1.LeaseSpec, stalled bool, now time.Time) (down, aliveSinceStall bool) {
 	renewTime := ptr.Deref(lease.RenewTime, metav1.MicroTime{}).Time
-	renewed := !renewTime.Equal(p.renewTime)
+	renewed := !renewTime.IsZero() && !renewTime.Equal(p.renewTime)
 	switch plausible := renewTime.Add(clockSkewAllowance); {
 	case p.changedAt.IsZero() && plausible.Before(now):
 		p.changedAt = plausible
