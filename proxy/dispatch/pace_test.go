@@ -1,0 +1,57 @@
+package dispatch
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+func at(milliseconds int64) time.Time { return time.UnixMilli(milliseconds) }
+
+func TestStallsAt(t *testing.T) {
+	answered := func(p *pace, took int64) { p.send("old", at(-took)); p.answer("old", at(0)) }
+	abandoned := func(p *pace, took int64) { p.send("old", at(-took)); p.abandon("old", at(0)) }
+	for _, tc := range []struct {
+		name    string
+		history func(*pace)
+		want    int64
+	}{
+		{"a quick target gets a second", func(p *pace) { answered(p, 5) }, 1000},
+		{"a slow one gets three times its usual answer", func(p *pace) { answered(p, 2000) }, 6000},
+		{"queueing does not count as usual", func(p *pace) { answered(p, 5); answered(p, 2000) }, 1000},
+		{"old answers are forgotten", func(p *pace) {
+			answered(p, 5)
+			for range paceSamples {
+				answered(p, 2000)
+			}
+		}, 6000},
+		{"a wait that ran out counts as slow", func(p *pace) { abandoned(p, 1000) }, 3000},
+		{"one that was cut short does not", func(p *pace) { abandoned(p, 900) }, 1000},
+		{"another offer's answer is progress", func(p *pace) { p.send("other", at(600)); p.answer("other", at(700)) }, 1700},
+		{"an answer that nobody waits for is not", func(p *pace) { p.answer("other", at(700)) }, 1000},
+		{"sending again does not restart the clock", func(p *pace) { p.send("offer", at(700)) }, 1000},
+	} {
+		var p pace
+		p.send("offer", at(0))
+		tc.history(&p)
+		if got, ok := p.stallsAt(); !ok || got.UnixMilli() != tc.want {
+			t.Errorf("%s: it stalls at %d ms (%t), want %d", tc.name, got.UnixMilli(), ok, tc.want)
+		}
+	}
+	if _, ok := new(pace).stallsAt(); ok {
+		t.Error("a target with no offers stalls")
+	}
+}
+
+func TestUnansweredOffersAreBounded(t *testing.T) {
+	var p pace
+	for i := range maxUnanswered {
+		p.send(strconv.Itoa(i), at(0))
+	}
+	if p.send("more", at(0)) || !p.send("0", at(0)) {
+		t.Error("at the bound, only an offer that is already counted may be sent")
+	}
+	if !p.answer("0", at(1)) || !p.send("more", at(1)) {
+		t.Error("an answer did not make room")
+	}
+}

@@ -1,0 +1,98 @@
+package scheduler
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	configHeader = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+	withProxy    = "multiPoint: {enabled: [{name: proxy}]}"
+)
+
+func configWith(plugins string) string {
+	return configHeader + "profiles:\n- schedulerName: admiralty-proxy\n  plugins: {" + plugins + "}\n"
+}
+
+func TestProfilesAreAdaptedToVirtualNodes(t *testing.T) {
+	for name, filter := range map[string]string{
+		"proxy filters first":              "{enabled: [{name: proxy}]}",
+		"NodeResourcesFit does not filter": "{disabled: [{name: NodeResourcesFit}]}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			cfg, err := parseConfig([]byte(configWith(withProxy + ", filter: " + filter)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			plugins := cfg.Profiles[0].Plugins
+			for plugin, want := range map[string]bool{
+				"proxy": true, "PrioritySort": true, "NodeResourcesFit": true, "NodeAffinity": true, "TaintToleration": true, "PodTopologySpread": true,
+				"VolumeBinding": false, "DynamicResources": false, "NodePorts": false, "NodeDeclaredFeatures": false, "DefaultPreemption": false, "DefaultBinder": false,
+			} {
+				if got := lists(plugins.MultiPoint.Enabled, plugin); got != want {
+					t.Errorf("%s: enabled is %t, want %t", plugin, got, want)
+				}
+			}
+			if !lists(plugins.Filter.Enabled, "proxy") && !lists(plugins.Filter.Disabled, "NodeResourcesFit") {
+				t.Errorf("the user's filters were lost: %v", plugins.Filter)
+			}
+			if !slices.ContainsFunc(cfg.Profiles[0].PluginConfig, func(plugin config.PluginConfig) bool {
+				args, ok := plugin.Args.(*config.PodTopologySpreadArgs)
+				return ok && args.DefaultingType == config.ListDefaulting
+			}) {
+				t.Error("default spreading is still on")
+			}
+		})
+	}
+}
+
+func TestConfigIsReadAsPeopleSaveIt(t *testing.T) {
+	want, err := LoadConfig("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	asJSON, _ := yaml.YAMLToJSON([]byte(defaultConfig))
+	asUTF16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(defaultConfig)
+	for name, data := range map[string]string{
+		"a byte order mark": "\ufeff" + defaultConfig,
+		"CRLF":              strings.ReplaceAll(defaultConfig, "\n", "\r\n"),
+		"JSON":              string(asJSON),
+		"UTF-16":            asUTF16,
+		"empty documents":   "# note\n---\n---" + defaultConfig + "---\n# end\n",
+	} {
+		got, err := parseConfig([]byte(data))
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: error %v, configuration (-want +got):\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
+	valid := configWith(withProxy)
+	for _, tc := range []struct{ name, data, cause string }{
+		{"nothing", "# note\n", "it is empty"},
+		{"no kind", "profiles: []", "kind: KubeSchedulerConfiguration"},
+		{"an old version", strings.Replace(valid, "/v1", "/v1beta3", 1), "apiVersion: kubescheduler.config.k8s.io/v1 "},
+		{"two documents", valid + "---\n" + valid, "several documents"},
+		{"an unknown field", valid + "profile: {}", `unknown field "profile"`},
+		{"an unknown argument", valid + "  pluginConfig: [{name: NodeResourcesFit, args: {scoring: {}}}]", `unknown field "scoring"`},
+		{"an invalid argument", valid + "  pluginConfig: [{name: InterPodAffinity, args: {hardPodAffinityWeight: -1}}]", "hardPodAffinityWeight"},
+		{"arguments for proxy", valid + "  pluginConfig: [{name: proxy, args: {a: 1}}]", "takes no arguments"},
+		{"an unknown plugin", configWith(withProxy + ", score: {enabled: [{name: Cheapest}]}"), `no plugin "Cheapest"`},
+		{"a misspelt plugin to disable", configWith(withProxy + ", filter: {disabled: [{name: NodeResourceFit}]}"), `no plugin "NodeResourceFit"`},
+		{"no proxy", configWith(""), "plugins.multiPoint.enabled"},
+		{"proxy disabled by a wildcard", configWith(withProxy + `, postFilter: {disabled: [{name: "*"}]}`), "plugins.postFilter.enabled"},
+		{"the default scheduler's name", configHeader, "set another schedulerName"},
+		{"an extender", valid + "extenders: [{urlPrefix: https://extender.invalid}]", "target's scheduler"},
+	} {
+		if _, err := parseConfig([]byte(tc.data)); err == nil || !strings.Contains(err.Error(), tc.cause) {
+			t.Errorf("%s: got the error %v, want one with %q", tc.name, err, tc.cause)
+		}
+	}
+}
