@@ -28,6 +28,8 @@ type Cluster struct {
 
 	// Link is the way by which sources reach this cluster.
 	Link *Link
+	// Gateways are nil unless Options.Gateways is set.
+	Gateways Gateways
 	// Autoscaler grows and shrinks this cluster. The source's has no pools, and starts disabled.
 	Autoscaler *Autoscaler
 
@@ -45,7 +47,7 @@ type Cluster struct {
 }
 
 // newCluster prepares a cluster's files and clients, and starts no process.
-func (l *Lab) newCluster(name string, index int) (*Cluster, error) {
+func (l *Lab) newCluster(name string, index int, opts Options) (*Cluster, error) {
 	c := &Cluster{
 		Name:       name,
 		Region:     fmt.Sprintf("region-%d", index),
@@ -53,13 +55,13 @@ func (l *Lab) newCluster(name string, index int) (*Cluster, error) {
 		index:      index,
 		components: map[string][]*replica{},
 	}
-	if err := c.init(); err != nil {
+	if err := c.init(opts); err != nil {
 		return nil, fmt.Errorf("preparing cluster %s: %w", name, err)
 	}
 	return c, nil
 }
 
-func (c *Cluster) init() error {
+func (c *Cluster) init(opts Options) error {
 	if err := c.lab.ports.reserve(&c.apiPort); err != nil {
 		return err
 	}
@@ -74,14 +76,21 @@ func (c *Cluster) init() error {
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
 	}
-	if err := c.writeKubeconfig(c.file(adminKubeconfigFile), token, ""); err != nil {
+	if err := c.writeKubeconfig(c.file(adminKubeconfigFile), c.Config.Host, token, ""); err != nil {
 		return err
 	}
 	if err := c.initClients(); err != nil {
 		return err
 	}
 	c.Autoscaler = newAutoscaler(c)
-	if c.Link, err = newLink(c.lab.ctx, c.apiPort.address()); err != nil {
+	behindLink := c.apiPort.address()
+	if opts.Gateways {
+		if err := c.openGateways(opts.Seed); err != nil {
+			return err
+		}
+		behindLink = c.Gateways.Link.address
+	}
+	if c.Link, err = newLink(c.lab.ctx, behindLink); err != nil {
 		return err
 	}
 	c.webhook, err = newBalancer(c.lab.ctx, func() []*replica { return c.replicasOf(Proxy) })

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
 	"outrigger.dev/outrigger/test/lab/internal/process"
 )
 
@@ -72,6 +75,20 @@ func (c *Cluster) Freeze(component string) error { return c.each(component, (*re
 
 // Thaw sends a component SIGCONT.
 func (c *Cluster) Thaw(component string) error { return c.each(component, (*replica).Thaw) }
+
+// Leader returns the replica of Proxy or Agent that the lease names, such as "proxy-1".
+func (c *Cluster) Leader(ctx context.Context, component string) (string, error) {
+	const prefix = "outrigger-"
+	lease, err := c.Clientset.CoordinationV1().Leases(Namespace).Get(ctx, prefix+component, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("reading the lease of %s/%s: %w", c.Name, component, err)
+	}
+	leader, held := strings.CutPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), prefix)
+	if !held {
+		return "", fmt.Errorf("%s/%s has no leader", c.Name, component)
+	}
+	return leader, nil
+}
 
 // MetricsURLs returns where each replica of Proxy or Agent serves its metrics.
 func (c *Cluster) MetricsURLs(component string) []string {

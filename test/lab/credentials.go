@@ -74,8 +74,8 @@ func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 }
 
 // addContext adds a context for this cluster, named after it. The first one added is current.
-func (c *Cluster) addContext(config *clientcmdapi.Config, token, namespace string) {
-	config.Clusters[c.Name] = &clientcmdapi.Cluster{Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}
+func (c *Cluster) addContext(config *clientcmdapi.Config, server, token, namespace string) {
+	config.Clusters[c.Name] = &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: c.Config.CAData}
 	config.AuthInfos[c.Name] = &clientcmdapi.AuthInfo{Token: token}
 	config.Contexts[c.Name] = &clientcmdapi.Context{Cluster: c.Name, AuthInfo: c.Name, Namespace: namespace}
 	if config.CurrentContext == "" {
@@ -83,16 +83,16 @@ func (c *Cluster) addContext(config *clientcmdapi.Config, token, namespace strin
 	}
 }
 
-func (c *Cluster) writeKubeconfig(path, token, namespace string) error {
+func (c *Cluster) writeKubeconfig(path, server, token, namespace string) error {
 	config := clientcmdapi.NewConfig()
-	c.addContext(config, token, namespace)
+	c.addContext(config, server, token, namespace)
 	return clientcmd.WriteToFile(*config, path)
 }
 
 func (l *Lab) writeAdminKubeconfig() error {
 	config := clientcmdapi.NewConfig()
 	for _, c := range l.Clusters() {
-		c.addContext(config, c.Config.BearerToken, "")
+		c.addContext(config, c.Config.Host, c.Config.BearerToken, "")
 	}
 	return clientcmd.WriteToFile(*config, l.Kubeconfig)
 }

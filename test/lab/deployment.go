@@ -36,7 +36,7 @@ func (c *Cluster) runDeployment(ctx context.Context, deployment *appsv1.Deployme
 		return err
 	}
 	kubeconfig := c.file(component + ".kubeconfig")
-	if err := c.writeServiceAccountKubeconfig(ctx, kubeconfig, spec.ServiceAccountName); err != nil {
+	if err := c.writeServiceAccountKubeconfig(ctx, kubeconfig, c.serverFor(component), spec.ServiceAccountName); err != nil {
 		return err
 	}
 	args, err := c.mountVolumes(ctx, component, spec)
@@ -105,7 +105,7 @@ func (c *Cluster) checkAdmission(ctx context.Context, deployment *appsv1.Deploym
 	return nil
 }
 
-func (c *Cluster) writeServiceAccountKubeconfig(ctx context.Context, path, serviceAccount string) error {
+func (c *Cluster) writeServiceAccountKubeconfig(ctx context.Context, path, server, serviceAccount string) error {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(credentialLifetime.Seconds())),
 	}}
@@ -113,7 +113,7 @@ func (c *Cluster) writeServiceAccountKubeconfig(ctx context.Context, path, servi
 	if err != nil {
 		return fmt.Errorf("getting a token for ServiceAccount %q: %w", serviceAccount, err)
 	}
-	return c.writeKubeconfig(path, request.Status.Token, Namespace)
+	return c.writeKubeconfig(path, server, request.Status.Token, Namespace)
 }
 
 // mountVolumes makes a directory for each of the container's mounts, and returns its arguments

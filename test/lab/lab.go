@@ -36,6 +36,11 @@ type Options struct {
 	SkipProduct bool
 	// SkipJoin installs Outrigger, but joins no target.
 	SkipJoin bool
+	// Outrigger is the path of a program to run in place of bin/outrigger.
+	Outrigger string
+	// Gateways puts a Gateway on each of Outrigger's connections. Seed seeds their faults.
+	Gateways bool
+	Seed     uint64
 	// Logf, if set, is told of progress. It is not called after Stop has returned.
 	Logf func(format string, args ...any)
 
@@ -51,6 +56,11 @@ type Lab struct {
 	Dir string
 	// Kubeconfig is the path of a file with an admin context for each cluster, named after it.
 	Kubeconfig string
+	// EtcdURL is where all clusters are stored, each under the prefix /NAME/.
+	EtcdURL string
+
+	// outrigger is Options.Outrigger.
+	outrigger string
 
 	dir   directory
 	logf  func(format string, args ...any)
@@ -83,7 +93,7 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
+	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), outrigger: opts.Outrigger, dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}
@@ -105,14 +115,14 @@ func (l *Lab) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	l.logf("Starting %s", strings.Join(l.clusterNames(), ", "))
-	etcd, err := l.startEtcd(ctx)
-	if err != nil {
+	var err error
+	if l.EtcdURL, err = l.startEtcd(ctx); err != nil {
 		return err
 	}
 
 	began := time.Now()
 	err = forEach(ctx, l.Clusters(), func(ctx context.Context, c *Cluster) error {
-		if err := c.startAPIServer(ctx, etcd); err != nil {
+		if err := c.startAPIServer(ctx, l.EtcdURL); err != nil {
 			return err
 		}
 		group, ctx := errgroup.WithContext(ctx)
@@ -134,13 +144,13 @@ func (l *Lab) start(ctx context.Context, opts Options) error {
 }
 
 func (l *Lab) defineClusters(opts Options) (err error) {
-	if l.Source, err = l.newCluster("source", 0); err != nil {
+	if l.Source, err = l.newCluster("source", 0, opts); err != nil {
 		return err
 	}
 	l.Source.release.source, l.Source.release.values = true, opts.SourceValues
 
 	for i := 1; i <= opts.Targets; i++ {
-		target, err := l.newCluster(fmt.Sprintf("target-%d", i), i)
+		target, err := l.newCluster(fmt.Sprintf("target-%d", i), i, opts)
 		if err != nil {
 			return err
 		}
@@ -196,7 +206,7 @@ func (l *Lab) clusterNames() []string {
 
 // launch starts one of the programs in bin/ as a process that Stop will end.
 func (l *Lab) launch(name, binary string, args, env []string) (*process.Process, error) {
-	path, err := Binary(binary)
+	path, err := l.program(binary)
 	if err != nil {
 		return nil, err
 	}
@@ -210,6 +220,13 @@ func (l *Lab) launch(name, binary string, args, env []string) (*process.Process,
 	}
 	l.processes = append(l.processes, p)
 	return p, p.Start()
+}
+
+func (l *Lab) program(binary string) (string, error) {
+	if binary == "outrigger" && l.outrigger != "" {
+		return l.outrigger, nil
+	}
+	return Binary(binary)
 }
 
 var errStopped = errors.New("the lab has stopped")
