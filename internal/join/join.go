@@ -5,6 +5,7 @@ package join
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -83,10 +84,10 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := j.deleteReplacedKubeconfig(ctx, previous.Spec.KubeconfigSecret, wanted.secret); err != nil {
-		return err
+	if err = j.awaitTarget(ctx, target); err == nil {
+		j.warnOfTwins(ctx)
 	}
-	return j.awaitTarget(ctx, target)
+	return errors.Join(err, j.settle(ctx, previous, wanted, err == nil))
 }
 
 func (j *joiner) connect(ctx context.Context) (err error) {

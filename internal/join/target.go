@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +21,8 @@ const (
 	serverAnnotation        = "outrigger.dev/join-server"
 	tlsServerNameAnnotation = "outrigger.dev/join-tls-server-name"
 )
+
+const settleTimeout = 10 * time.Second
 
 // override is what the user said about the source's route to the target.
 type override struct{ server, tlsServerName string }
@@ -104,6 +108,37 @@ func (j *joiner) awaitTarget(ctx context.Context, target *v1alpha1.ClusterTarget
 	}
 	j.reportf("Source: ClusterTarget %s is Ready, as node %s", j.Name, target.Status.NodeName)
 	return nil
+}
+
+// settle keeps one of the old and the new access, and deletes the other's Secret.
+// A target that worked gets its old access back if the new one does not.
+func (j *joiner) settle(ctx context.Context, previous *v1alpha1.ClusterTarget, wanted access, worked bool) error {
+	// The join's own time may be up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	old := previous.Spec.KubeconfigSecret
+	if worked || !meta.IsStatusConditionTrue(previous.Status.Conditions, v1alpha1.ConditionReady) {
+		return j.deleteReplacedKubeconfig(ctx, old, wanted.secret)
+	}
+	j.reportf("Source: going back to the kubeconfig that worked")
+	remembered := override{previous.Annotations[serverAnnotation], previous.Annotations[tlsServerNameAnnotation]}
+	if _, err := j.writeTarget(ctx, access{secret: old, asked: remembered}); err != nil {
+		return err
+	}
+	return j.deleteReplacedKubeconfig(ctx, wanted.secret, old)
+}
+
+// warnOfTwins is best effort: two names for one cluster work, but are rarely meant.
+func (j *joiner) warnOfTwins(ctx context.Context) {
+	var targets v1alpha1.ClusterTargetList
+	if j.source.List(ctx, &targets) != nil {
+		return
+	}
+	for _, other := range targets.Items {
+		if other.Name != j.Name && other.Status.ClusterID == j.target.id {
+			j.reportf("Warning: ClusterTarget %s is the same cluster, so its room is counted twice", other.Name)
+		}
+	}
 }
 
 // advice suggests the flag that cures a failure, which the proxy reports as text.

@@ -23,10 +23,15 @@ type Queue[K comparable] struct {
 	workqueue.TypedRateLimitingInterface[K]
 }
 
+// Backoff paces the retries of work that a pod waits for, so its limit is short.
+func Backoff[K comparable]() workqueue.TypedRateLimiter[K] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[K](minRetry, maxRetry)
+}
+
 // NewQueue returns an empty queue. One with a name has metrics.
 func NewQueue[K comparable](name string) *Queue[K] {
 	return &Queue[K]{workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[K](minRetry, maxRetry),
+		Backoff[K](),
 		workqueue.TypedRateLimitingQueueConfig[K]{Name: name},
 	)}
 }

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -20,6 +19,7 @@ import (
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/podcache"
+	"outrigger.dev/outrigger/proxy/podwrite"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -30,7 +30,7 @@ const (
 
 // Controller stands in for a kubelet, for bystanders only.
 type Controller struct {
-	client kubernetes.Interface
+	writer podwrite.Writer
 	pods   corelisters.PodLister
 	nodes  corelisters.NodeLister
 	queue  *worker.Queue[cache.ObjectName]
@@ -40,7 +40,7 @@ type Controller struct {
 func New(client kubernetes.Interface, pods *podcache.Cache) (*Controller, error) {
 	nodes := pods.Informers.Core().V1().Nodes()
 	c := &Controller{
-		client: client,
+		writer: podwrite.Writer{Client: client},
 		pods:   corelisters.NewPodLister(pods.Bystanders.GetIndexer()),
 		nodes:  nodes.Lister(),
 		queue:  worker.NewQueue[cache.ObjectName]("bystanders"),
@@ -83,22 +83,16 @@ func (c *Controller) sync(ctx context.Context, name cache.ObjectName) error {
 		return err
 	}
 
-	pods := c.client.CoreV1().Pods(pod.Namespace)
 	switch status := statusFor(pod, time.Now()); {
 	case pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil:
 		// The cluster's scheduler would leave it Pending on a target with no nodes,
 		// or preempt proxy pods for it on a full one.
-		return pods.Bind(ctx, &corev1.Binding{
-			ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
-			Target:     corev1.ObjectReference{Kind: "Node", Name: node.Name},
-		}, metav1.CreateOptions{})
+		return c.writer.Bind(ctx, pod, node.Name)
 	case !equality.Semantic.DeepEqual(status, &pod.Status):
-		next := *pod
-		next.Status = *status
-		_, err = pods.UpdateStatus(ctx, &next, metav1.UpdateOptions{})
+		_, err = c.writer.SetStatus(ctx, pod, status)
 		return err
 	case ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
-		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+		return c.writer.Remove(ctx, pod)
 	default:
 		return nil
 	}

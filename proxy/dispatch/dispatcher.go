@@ -22,6 +22,7 @@ import (
 	"outrigger.dev/outrigger/internal/echo"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/podwrite"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -59,6 +60,7 @@ type Listener interface {
 type Dispatcher struct {
 	Options
 	listener   Listener
+	writer     podwrite.Writer
 	pods       corelisters.PodLister
 	nodes      corelisters.NodeLister
 	namespaces corelisters.NamespaceLister
@@ -91,6 +93,7 @@ func New(options Options) (*Dispatcher, error) {
 	core := options.Informers.Core().V1()
 	d := &Dispatcher{
 		Options:    options,
+		writer:     podwrite.Writer{Client: options.Client},
 		pods:       corelisters.NewPodLister(options.Pods.GetIndexer()),
 		nodes:      core.Nodes().Lister(),
 		namespaces: core.Namespaces().Lister(),

@@ -41,15 +41,16 @@ func homeFrom(target *fleet.State, node *corev1.Node, namespace *corev1.Namespac
 		home.SilentSince = taint.TimeAdded.Time
 	}
 	silent, drained := !home.SilentSince.IsZero(), now.Sub(target.DrainingSince)
+	home.Mute = silent || target.Agentless()
 	home.Hurry = home.Draining && drained >= drainTimeout/2
 
 	switch {
 	case home.Draining && (silent || drained >= drainTimeout):
 		home.WrittenOff = deleted
-	case silent && findTaint(node, corev1.TaintNodeOutOfService) != nil:
-		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the target is silent and was marked out of service" + mayRun}
-	case silent && namespace != nil && namespace.DeletionTimestamp != nil:
-		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the namespace was deleted while the target was silent" + mayRun}
+	case home.Mute && findTaint(node, corev1.TaintNodeOutOfService) != nil:
+		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the target does not answer, and was marked out of service" + mayRun}
+	case home.Mute && namespace != nil && namespace.DeletionTimestamp != nil:
+		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the namespace was deleted while the target did not answer" + mayRun}
 	}
 	return home
 }

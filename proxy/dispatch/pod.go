@@ -3,13 +3,10 @@ package dispatch
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/podstatus"
@@ -17,19 +14,14 @@ import (
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
-// troubleInterval is how often a pod is looked at while its fate hangs on a
-// timeout of a silent or draining target.
-const troubleInterval = time.Second
-
 // syncPod takes one step on a proxy pod. The watch event for it brings the next.
 func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
 	v := d.view(name)
 	if v.Pod == nil || d.echo.Awaited(v.Pod) {
 		return nil
 	}
-	undecided := v.Pod.Spec.NodeName == "" || v.Pod.DeletionTimestamp != nil
-	if !podstatus.Terminal(&v.Pod.Status) && (v.Home.Draining || !v.Home.SilentSince.IsZero() && undecided) {
-		d.queue.AddAfter(name, troubleInterval)
+	if at := protocol.RecheckAt(v); !at.IsZero() {
+		d.queue.AddAfter(name, at.Sub(v.Now))
 	}
 
 	step := protocol.NextForPod(v)
@@ -48,28 +40,21 @@ func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
 
 func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.PodStep) error {
 	pod := v.Pod
-	pods := d.Client.CoreV1().Pods(pod.Namespace)
-	identity := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-	deletion := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-
 	switch step.Action {
 	case "":
 		return nil
 	case protocol.Bind:
-		err := pods.Bind(ctx, &corev1.Binding{ObjectMeta: identity, Target: corev1.ObjectReference{Kind: "Node", Name: step.Node}}, metav1.CreateOptions{})
+		err := d.writer.Bind(ctx, pod, step.Node)
 		if err == nil {
 			d.echo.Changed(pod)
 		}
 		return err
 	case protocol.Evict:
-		// The client would otherwise sit out a budget's Retry-After, ten times over.
-		return d.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-			Body(&policyv1.Eviction{ObjectMeta: identity, DeleteOptions: &deletion}).MaxRetries(0).Do(ctx).Error()
+		return d.writer.Evict(ctx, pod)
 	case protocol.Delete:
-		return pods.Delete(ctx, pod.Name, deletion)
+		return d.writer.Delete(ctx, pod)
 	case protocol.Remove:
-		deletion.GracePeriodSeconds = new(int64(0))
-		return pods.Delete(ctx, pod.Name, deletion)
+		return d.writer.Remove(ctx, pod)
 	default:
 		err := d.updateStatus(ctx, pod, step.Status)
 		if step.Action == protocol.Mirror && apierrors.IsInvalid(err) {
@@ -87,9 +72,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 }
 
 func (d *Dispatcher) updateStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus) error {
-	next := *pod
-	next.Status = *status
-	updated, err := d.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, &next, metav1.UpdateOptions{})
+	updated, err := d.writer.SetStatus(ctx, pod, status)
 	if err == nil {
 		d.echo.Wrote(pod, updated.ResourceVersion)
 	}
@@ -109,6 +92,11 @@ func (d *Dispatcher) record(pod *corev1.Pod, step protocol.PodStep) {
 		if before == nil || before.Message != after.Message {
 			event(corev1.EventTypeWarning, "FailedScheduling", "Scheduling", after.Message)
 		}
+	case protocol.Evict:
+		event(corev1.EventTypeWarning, protocol.ReasonTargetDeleted, "Evicting", "The target behind "+pod.Spec.NodeName+" was deleted")
+	case protocol.Disrupt:
+		disruption := podstatus.Condition(step.Status, corev1.DisruptionTarget)
+		event(corev1.EventTypeWarning, disruption.Reason, "Evicting", disruption.Message)
 	case protocol.Fail:
 		event(corev1.EventTypeWarning, step.Status.Reason, "Failing", step.Status.Message)
 	default:

@@ -87,7 +87,8 @@ func (d *Dispatcher) Progress(pod *corev1.Pod) Progress {
 		progress.Offer = holdOf(offer.Node, offer.Since, v.Find(offer.Node, offer.Chaperon))
 	}
 	for _, chaperon := range v.Chaperons {
-		if chaperon.Spec.Source.PodUID != pod.UID && chaperon.Spec.Release != "" && !chaperon.Status.Phase.Final() {
+		// It may be this very pod's, if the source was restored and forgot its claim.
+		if claim == nil && chaperon.Spec.Release != "" && !chaperon.Status.Phase.Final() {
 			progress.Predecessor = chaperon.Node
 		}
 	}

@@ -11,11 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/apierror"
-	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -92,7 +92,15 @@ func (d *Dispatcher) request(ctx context.Context, l *lane, name cache.ObjectName
 }
 
 func (d *Dispatcher) patch(ctx context.Context, l *lane, chaperon *v1alpha1.PodChaperon, spec specPatch) error {
-	body, err := json.Marshal(map[string]specPatch{"spec": spec})
+	var patch struct {
+		Metadata metav1.ObjectMeta `json:"metadata,omitzero"`
+		Spec     specPatch         `json:"spec"`
+	}
+	patch.Spec = spec
+	if spec.Stop != nil {
+		patch.Metadata.ResourceVersion = chaperon.ResourceVersion
+	}
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
@@ -122,7 +130,7 @@ func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step 
 
 func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer *protocol.Offer) error {
 	name := cache.MetaObjectToName(pod)
-	template, err := translate.Template(pod)
+	template, err := encodedTemplate(pod)
 	if err != nil {
 		d.refused(pod, offer, err)
 		return nil
@@ -140,7 +148,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
 		Spec: v1alpha1.PodChaperonSpec{
 			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
-			Template: *template,
+			Template: runtime.RawExtension{Raw: template},
 			WhenFull: offer.WhenFull,
 		},
 	}, metav1.CreateOptions{})
@@ -162,9 +170,17 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 	return nil
 }
 
+func encodedTemplate(pod *corev1.Pod) ([]byte, error) {
+	template, err := translate.Template(pod)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(template)
+}
+
 // refused ends an offer that never became a chaperon.
 func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
-	d.listener.Declined(pod, offer.Node, v1alpha1.ReasonRefused, text.Truncate(cause.Error(), text.MaxMessage))
+	d.declined(pod, offer.Node, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
 	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
 		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
 			f.offer = nil

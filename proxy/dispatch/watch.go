@@ -2,12 +2,14 @@ package dispatch
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -70,7 +72,7 @@ func (d *Dispatcher) targetChanged(before, after *fleet.State) {
 	switch {
 	case after == nil:
 		d.revisit(before.Node)
-	case before == nil, before.Draining() != after.Draining(), before.FailingSince != after.FailingSince:
+	case before == nil, before.Draining() != after.Draining(), before.Agentless() != after.Agentless(), !before.FailingSince.Equal(after.FailingSince):
 		d.revisit(after.Node)
 	case before.Unavailable() != after.Unavailable():
 		// Running pods are not affected, and there may be thousands.
@@ -165,8 +167,16 @@ func (d *Dispatcher) passOnVerdict(name cache.ObjectName, node string, chaperon 
 	switch {
 	case !protocol.Pending(pod) || pod.UID != chaperon.Spec.Source.PodUID:
 	case chaperon.Status.Phase == v1alpha1.ChaperonDeclined:
-		d.listener.Declined(pod, node, chaperon.Status.Reason, chaperon.Status.Message)
+		d.declined(pod, node, chaperon.Name, chaperon.Status.Reason, chaperon.Status.Message)
 	case chaperon.Status.NodeName != "":
 		d.listener.Bound(pod, node)
 	}
+}
+
+// declined passes on a refusal without the name of the attempt, so that it reads
+// the same for each retry, each target and each pod that it holds for.
+func (d *Dispatcher) declined(pod *corev1.Pod, node, chaperon, reason, message string) {
+	message = strings.ReplaceAll(message, `pods "`+chaperon+`"`, "the pod")
+	message = strings.ReplaceAll(message, ` "`+chaperon+`"`, "")
+	d.listener.Declined(pod, node, reason, text.Truncate(message, text.MaxMessage))
 }

@@ -1,7 +1,11 @@
 package election
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"sigs.k8s.io/json"
 
@@ -21,6 +25,17 @@ const (
 
 // maxConstraintsBytes bounds an annotation that is parsed for every pod.
 const maxConstraintsBytes = 32 << 10
+
+// checkAnnotationKeys catches a misspelt key, which would otherwise let a pod run
+// where its author meant to forbid.
+func checkAnnotationKeys(annotations map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && !steersElection(key) && key != v1alpha1.SourcePodAnnotation {
+			return fmt.Errorf("annotation %s is unknown: use %s, %s or %s", key, v1alpha1.ElectAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation)
+		}
+	}
+	return nil
+}
 
 // statedClusterConstraints returns the constraints in an annotation, or nil.
 func statedClusterConstraints(annotations map[string]string) (*constraints, error) {
@@ -49,6 +64,9 @@ func parseConstraints(value string) (*constraints, error) {
 	parsed := &constraints{}
 	if encoded == nil {
 		return parsed, nil
+	}
+	if encoded[0] != '{' {
+		return nil, errors.New("it is a single value or a list, not a set of fields")
 	}
 	unknown, err := json.UnmarshalStrict(encoded, parsed)
 	if err != nil {

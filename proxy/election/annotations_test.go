@@ -12,7 +12,7 @@ var malformed = []struct{ name, key, value, cause string }{
 	{"an unknown field", stated, "nodeSelectors: {}", `unknown field "nodeSelectors"`},
 	{"the wrong case", admiraltyConstraints, "tolerations: [{Key: a}]", `unknown field "tolerations[0].Key"`},
 	{"a number for a string", stated, "nodeSelector: {gpus: 8}", "nodeSelector"},
-	{"a bare selector", stated, "region=eu", "cannot unmarshal string"},
+	{"a bare selector", stated, "region=eu", "not a set of fields"},
 	{"a repeated key", stated, "nodeSelector: {}\nnodeSelector: {}", "already set"},
 	{"a brace that closes too early", stated, `{"tolerations": []}, "nodeSelector": {"region": "eu"}}`, "document start"},
 	{"too much", stated, strings.Repeat(" ", maxConstraintsBytes+1), "the limit is"},

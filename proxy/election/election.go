@@ -55,6 +55,9 @@ func Wanted(pod *corev1.Pod) bool {
 // Elect edits pod so that one of the scheduler's profiles, by default the first,
 // places it on a virtual node. Run again, it takes in what others added since.
 func Elect(pod *corev1.Pod, profiles []string) error {
+	if err := checkAnnotationKeys(pod.Annotations); err != nil {
+		return err
+	}
 	previous, err := recordOf(pod)
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ type Member struct {
 	ScaleUp         v1alpha1.ScaleUp
 	// ClusterID, if set, is the only cluster that the credentials may lead to.
 	ClusterID types.UID
-	// DrainingSince is when the Target was deleted, or zero.
+	// DrainingSince is when the drain of a deleted Target began, or zero.
 	DrainingSince time.Time
 }
 
@@ -63,6 +63,14 @@ func (s *State) NotReady() *Problem {
 // Connecting reports whether the current credentials have yet to work or fail.
 func (s *State) Connecting() bool {
 	return s.Problem == connecting
+}
+
+// Agentless reports whether the cluster answers, but no agent works there.
+func (s *State) Agentless() bool {
+	if s.Problem != nil {
+		return s.Problem.Reason == ReasonAgentMissing
+	}
+	return s.AgentDown
 }
 
 // Unavailable returns why the target gets no offers, or "".

@@ -87,7 +87,7 @@ func (m *Memory) learn(a *Assessment, j *journey) {
 			delete(j.failed, claim.Node)
 		}
 	case GivenUp:
-		if _, known := j.failed[claim.Node]; !known && claim.Answer.Phase == v1alpha1.ChaperonHeld {
+		if _, known := j.failed[claim.Node]; !known && claim.Answer.Phase == v1alpha1.ChaperonHeld && claim.Answer.Message == "" {
 			m.muted[schedulerAt{claim.Node, d.scheduler}] = a.now.Add(muteTTL)
 		} else if !known {
 			m.stockOuts[shapeAt{claim.Node, d.size}] = a.now
@@ -103,6 +103,7 @@ func (m *Memory) judge(a *Assessment, j *journey, t *Target) *verdict {
 	if v.answer != "" {
 		return v
 	}
+	v.estimate = estimateOf(d, t)
 	for _, hold := range []*Hold{standing.Claim, standing.Offer} {
 		if hold != nil && hold.Node == t.Node {
 			v.answer = answerOf(hold, d, a.now)
@@ -115,8 +116,8 @@ func (m *Memory) judge(a *Assessment, j *journey, t *Target) *verdict {
 		return v
 	}
 
-	v.estimate = estimateOf(d, t)
-	if r := m.refusals[shapeAt{t.Node, d.spec}]; r != nil && a.heeds(r, v.estimate.slots, j.turnedAway[t.Node]) {
+	r := m.refusals[shapeAt{t.Node, d.spec}]
+	if r != nil && a.heeds(r, v.estimate.slots, j.turnedAway[t.Node]) {
 		v.answer = r.message
 		if r.unschedulable {
 			v.mayTry, v.refusal = true, r
@@ -130,7 +131,11 @@ func (m *Memory) judge(a *Assessment, j *journey, t *Target) *verdict {
 		spare -= m.queued[shapeAt{t.Node, d.size}]
 	}
 	v.mayTry, v.hasRoom = true, spare > 0 && a.Stance != Committed
-	if !v.hasRoom {
+	switch {
+	case v.hasRoom:
+	case r != nil && !r.unschedulable:
+		v.answer = r.message // It holds until the target says otherwise.
+	default:
 		v.answer = cmp.Or(j.failed[t.Node], v.estimate.shortfall, "it may have room")
 	}
 	return v

@@ -25,6 +25,26 @@ func Unanswered(target string) string {
 	return "Offered to " + target + ". [" + target + ": no answer from its scheduler yet]"
 }
 
+// QuietPeriod is how long a pod may be on the move with no word of it.
+const QuietPeriod = 2 * time.Second
+
+// WorthExplaining reports false while an answer is expected at any moment. Each
+// retry would otherwise rewrite the pod several times, and blot out the cause.
+func (m *Memory) WorthExplaining(a *Assessment, choice *Choice) bool {
+	j, claim := m.journeyOf(a.pod.UID), a.pod.Standing.Claim
+	settling := claim != nil && (claim.Withdrawn || claim.Answer.Phase != v1alpha1.ChaperonWaiting)
+	if choice == nil && a.pod.Standing.Offer == nil && !settling {
+		j.movingSince = time.Time{}
+		return true
+	}
+	if j.movingSince.IsZero() {
+		j.movingSince = a.now
+	}
+	speakAt := j.movingSince.Add(QuietPeriod)
+	a.recheckBy(speakAt)
+	return !a.now.Before(speakAt)
+}
+
 // Explain says what the pod waits for, and then each target's answer. Excluded
 // holds the virtual nodes that the pod's constraints rule out, with the reason.
 // The text changes only when the facts do, because each change is a write.
@@ -82,7 +102,8 @@ func (a *Assessment) headline(choice *Choice) (headline, node string) {
 		headline = "Leaving " + name + " for another target."
 	case a.Stance == GivenUp:
 		headline = "Still waiting for " + name + ", as no other target is left to try for now."
-	case claim.Answer.Reason == v1alpha1.ReasonUnschedulable:
+	case claim.Answer.Reason == v1alpha1.ReasonUnschedulable && (v.estimate.slots == 0 || claim.Answer.ScaleUp != nil):
+		// Otherwise it has room, and the pod may lack something else, such as a volume.
 		headline = "Waiting for " + name + " to add a node, until " + until + "."
 	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:
 		headline = "Waiting for " + name + ", until " + until + "."

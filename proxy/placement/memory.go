@@ -71,6 +71,8 @@ type journey struct {
 	// failed holds the last words of each target that failed it in this round.
 	failed map[string]string
 	round  int
+	// movingSince is when it was last offered after a pause, or zero during one.
+	movingSince time.Time
 	// nextRound is when it may go round again, once all have failed.
 	nextRound time.Time
 }

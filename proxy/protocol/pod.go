@@ -10,7 +10,6 @@ import (
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
@@ -80,9 +79,7 @@ func nextUnclaimed(v View) PodStep {
 	if held := v.held(v.Offer); held != nil {
 		return takeClaim(v, Chaperon{v.Offer.Node, held}, v.Offer.Timeout)
 	}
-	if v.Offer != nil {
-		return explain(v, v.Offer.Node)
-	}
+	// Most offers are answered at once. To nominate each would cost two writes.
 	return explain(v, "")
 }
 
@@ -115,7 +112,7 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	if step := mirror(v, chaperon); step.Action != "" {
 		return step
 	}
-	return drain(v)
+	return nextForEviction(v, chaperon)
 }
 
 func takeClaim(v View, chaperon Chaperon, timeout time.Duration) PodStep {
@@ -147,7 +144,7 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 		return PodStep{}
 	}
 	delegate := chaperon.Status.PodStatus
-	if delegate.Phase == corev1.PodPending && v.Pod.Status.Phase == corev1.PodRunning {
+	if delegate.StartTime == nil && v.Pod.Status.StartTime != nil && !podstatus.Terminal(delegate) {
 		return PodStep{} // A new leader's cache may be behind the old leader's.
 	}
 	return ifChanged(v, Mirror, translate.Status(v.Pod, delegate, v.Now))
@@ -162,32 +159,6 @@ func fail(v View, cause Cause) PodStep {
 	}
 	podstatus.Fail(status, v.Now)
 	return PodStep{Action: Fail, Status: status}
-}
-
-func drain(v View) PodStep {
-	switch {
-	case !v.Home.Draining || v.Pod.DeletionTimestamp != nil:
-		return PodStep{}
-	case !v.Home.Hurry:
-		return PodStep{Action: Evict}
-	case podstatus.IsTrue(&v.Pod.Status, corev1.DisruptionTarget):
-		return PodStep{Action: Delete}
-	}
-	status := v.Pod.Status.DeepCopy()
-	podstatus.Disrupt(status, ReasonTargetDeleted, "the target was deleted", v.Now)
-	return PodStep{Action: Disrupt, Status: status}
-}
-
-// outOfPatience does for an unbound pod what taint eviction does for a bound one.
-func outOfPatience(v View) bool {
-	if v.Home.SilentSince.IsZero() {
-		return false
-	}
-	toleration := election.FindToleration(v.Pod.Spec.Tolerations, v1alpha1.UnreachableTaintKey)
-	if toleration == nil {
-		return true
-	}
-	return toleration.TolerationSeconds != nil && int64(v.Now.Sub(v.Home.SilentSince).Seconds()) >= *toleration.TolerationSeconds
 }
 
 func ifChanged(v View, action PodAction, status *corev1.PodStatus) PodStep {

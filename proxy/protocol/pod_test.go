@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 )
@@ -33,6 +34,11 @@ func TestNextForPod(t *testing.T) {
 	explained := func(v *View) { v.Explanation = "why" }
 	written := func(v *View) { v.Pod.Status = *NextForPod(*v).Status }
 	hijacked := func(v *View) { v.Pod.Spec.NodeName = "real-node" }
+	started := func(v *View) { v.Pod.Status.StartTime = &metav1.Time{Time: now} }
+	delegateStarted := func(v *View) { last(v).Status.PodStatus.StartTime = &metav1.Time{Time: now} }
+	overdueBy := func(d time.Duration) fact {
+		return func(v *View) { last(v).Status.StopsBy = &metav1.Time{Time: now.Add(-d)} }
+	}
 	fiveMinutes := tolerates(new(int64(300)))
 
 	for _, tc := range []struct {
@@ -53,7 +59,7 @@ func TestNextForPod(t *testing.T) {
 		{"an earlier pod's delegate is not adopted", given{seen("a", bound), inherited}, ""},
 
 		{"a pod with nowhere to go says why", given{explained}, `Explain "why" in ""`},
-		{"an offered pod is nominated", given{explained, offered("a")}, `Explain "why" in "a"`},
+		{"an offer alone is no nomination", given{explained, offered("a")}, `Explain "why" in ""`},
 		{"the claim outranks a later offer", given{explained, claimed, seen("a", waiting), offered("b")}, `Explain "why" in "a"`},
 		{"an explanation is written once", given{explained, offered("a"), written}, ""},
 
@@ -75,7 +81,10 @@ func TestNextForPod(t *testing.T) {
 
 		{"the delegate's status is mirrored", given{placed, seen("a", finished), delegate("Succeeded")}, "Mirror Succeeded"},
 		{"only when it differs", given{placed, seen("a", bound), delegate("Running")}, ""},
-		{"never backwards", given{placed, seen("a", bound), delegate("Pending")}, ""},
+		{"not from before the delegate started", given{placed, started, seen("a", bound), delegate("Pending")}, ""},
+		{"but when it runs its init containers again", given{placed, started, seen("a", bound), delegate("Pending"), delegateStarted}, "Mirror Pending"},
+		{"a delegate gets time to stop", given{placed, seen("a", bound), delegate("Running"), overdueBy(time.Second)}, ""},
+		{"one that never does has its proxy pod deleted", given{placed, seen("a", bound), delegate("Running"), overdueBy(time.Minute)}, "Disrupt"},
 		{"never from another pod", given{placed, seen("a", finished), delegate("Failed"), remade}, ""},
 		{"a terminal phase never changes", given{placed, succeeded, vanished, writtenOff}, ""},
 		{"a deletion waits for the delegate", given{placed, deleted(30), seen("a", bound), delegate("Running")}, ""},

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -8,6 +10,10 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
+
+// latestClaim is far longer than a write can be on its way. One that is later
+// still would fail its pod, and could not make it run twice.
+const latestClaim = 10 * time.Minute
 
 // TargetAction is a kind of request to a target.
 type TargetAction string
@@ -19,7 +25,8 @@ const (
 	Release TargetAction = "Release"
 	// Withdraw asks for the pod to be deleted unless it is bound.
 	Withdraw TargetAction = "Withdraw"
-	// Stop asks for the pod to be deleted.
+	// Stop asks for the pod to be deleted, if the chaperon's resourceVersion is the
+	// same: it may have been claimed and released since.
 	Stop TargetAction = "Stop"
 	// Discard deletes the chaperon, if its UID and resourceVersion are the same.
 	Discard TargetAction = "Discard"
@@ -110,9 +117,11 @@ func nextForUnwanted(v View, claim *Claim, chaperon Chaperon) TargetStep {
 	// pod. None can land once the pod has another, or has had this one.
 	last, _ := lastClaim(v.Pod)
 	claimable := Pending(v.Pod) && claim == nil && !last.names(chaperon)
+	// Or else a target that deletes each held pod would fill up with chaperons.
+	ancient := !chaperon.CreationTimestamp.IsZero() && v.Now.Sub(chaperon.CreationTimestamp.Time) > latestClaim
 
 	switch phase := chaperon.Status.Phase; {
-	case chaperon.Status.PodUID == "", phase.Final() && !claimable:
+	case chaperon.Status.PodUID == "", phase.Final() && !claimable, phase == v1alpha1.ChaperonDeclined && ancient:
 		return TargetStep{Action: Discard}
 	case phase.Final(), phase == v1alpha1.ChaperonBound && claimable:
 		return TargetStep{}
@@ -125,14 +134,12 @@ func nextForUnwanted(v View, claim *Claim, chaperon Chaperon) TargetStep {
 	}
 }
 
-// stop gives the delegate the grace that the proxy pod was given. A kubelet
-// allows one second to a pod that was deleted with none, or is simply gone.
+// stop gives the delegate the grace that the proxy pod was given. One that is gone
+// was deleted by force, which must work when the delegate's node is dead too.
 func stop(pod *corev1.Pod, chaperon Chaperon) TargetStep {
-	want := &v1alpha1.Stop{}
-	if pod == nil {
-		want.GracePeriodSeconds = new(int64(1))
-	} else if grace := pod.DeletionGracePeriodSeconds; grace != nil {
-		want.GracePeriodSeconds = new(max(*grace, 1))
+	want := &v1alpha1.Stop{GracePeriodSeconds: new(int64(0))}
+	if pod != nil {
+		want.GracePeriodSeconds = pod.DeletionGracePeriodSeconds
 	}
 	if have := chaperon.Spec.Stop; have != nil && (want.GracePeriodSeconds == nil || ptr.Equal(have.GracePeriodSeconds, want.GracePeriodSeconds)) {
 		return TargetStep{}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestNextInTarget(t *testing.T) {
@@ -44,10 +45,11 @@ func TestNextInTarget(t *testing.T) {
 
 		{"a deletion is passed on with its grace", given{placed, deleted(30), seen("a", bound)}, "Stop 30"},
 		{"once", given{placed, deleted(30), seen("a", bound), stopped(30)}, ""},
-		{"again when the grace is shortened", given{placed, deleted(0), seen("a", bound), stopped(30)}, "Stop 1"},
+		{"again when the grace is shortened", given{placed, deleted(0), seen("a", bound), stopped(30)}, "Stop 0"},
 		{"a pod that was given up is stopped on reconnect", given{placed, failed, seen("a", bound)}, "Stop"},
-		{"a force-deleted pod's delegate is swept", given{gone, seen("a", bound)}, "Stop 1?"},
-		{"so is that of an earlier pod of the name", given{seen("a", bound), inherited}, "Stop 1?"},
+		{"a declined offer is not kept for ever for a late claim", given{seen("a", declined), func(v *View) { last(v).CreationTimestamp.Time = now.Add(-time.Hour) }}, "Discard?"},
+		{"a force-deleted pod's delegate is swept", given{gone, seen("a", bound)}, "Stop 0?"},
+		{"so is that of an earlier pod of the name", given{seen("a", bound), inherited}, "Stop 0?"},
 
 		{"an abandoned offer with no pod is discarded", given{seen("a", "")}, "Discard"},
 		{"one that a late claim could name is withdrawn", given{seen("a", held)}, "Withdraw?"},

@@ -56,6 +56,8 @@ func (o *Offer) names(chaperon Chaperon) bool {
 type Home struct {
 	// SilentSince is when it was declared silent, or zero.
 	SilentSince time.Time
+	// Mute is set while no news can come: it is silent, or has no agent.
+	Mute bool
 	// Draining is set once its Target is deleted, and Hurry when the drain no
 	// longer waits for disruption budgets.
 	Draining, Hurry bool

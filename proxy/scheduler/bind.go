@@ -13,15 +13,12 @@ import (
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
-// quietPeriod is how long a claimed pod may go without a word of explanation.
-const quietPeriod = 3 * time.Second
-
 // Bind offers the pod to a target that should have room, and waits for the
 // answer. The pod is assumed on the virtual node meanwhile, so a burst spreads
 // correctly. The dispatcher makes the binding, as it must after a restart too.
 func (p *plugin) Bind(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
 	p.dispatcher.Offer(pod, node, v1alpha1.WhenFullDecline)
-	ticker := time.NewTicker(quietPeriod)
+	ticker := time.NewTicker(placement.QuietPeriod)
 	defer ticker.Stop()
 	for {
 		progress := p.dispatcher.Progress(pod)
@@ -36,7 +33,7 @@ func (p *plugin) Bind(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, no
 			return fwk.NewStatus(fwk.Unschedulable, "shutting down")
 		case <-progress.Changed:
 		case now := <-ticker.C:
-			if claim := progress.Claim; claim != nil && claim.Node == node && now.Sub(claim.Since) >= quietPeriod {
+			if claim := progress.Claim; claim != nil && claim.Node == node && now.Sub(claim.Since) >= placement.QuietPeriod {
 				p.explainQuiet(pod, node)
 			}
 		}

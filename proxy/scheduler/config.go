@@ -7,9 +7,11 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
@@ -74,6 +76,9 @@ func parseConfig(data []byte) (*config.KubeSchedulerConfiguration, error) {
 	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) || err == nil && reflect.TypeOf(decoded) != reflect.TypeOf(cfg) {
 		return nil, fmt.Errorf("it must have apiVersion: %s and kind: KubeSchedulerConfiguration", configAPIVersion)
 	}
+	if err != nil && strings.Contains(err.Error(), "of type v1.Plugin") {
+		return nil, fmt.Errorf("%w: write each plugin as `- name: %s`", err, pluginName)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +112,12 @@ func checkProfile(profile *config.KubeSchedulerProfile) error {
 	}
 	for _, args := range profile.PluginConfig {
 		used = append(used, args.Name)
+		// Upstream leaves these to the plugin's constructor, which needs a cluster.
+		if fit, ok := args.Args.(*config.NodeResourcesFitArgs); ok {
+			if err := validation.ValidateNodeResourcesFitArgs(field.NewPath("pluginConfig").Key(args.Name), fit); err != nil {
+				return err
+			}
+		}
 		if args.Name == pluginName && !emptyArgs(args.Args) {
 			return fmt.Errorf("plugin %q takes no arguments: remove it from pluginConfig", pluginName)
 		}
@@ -147,8 +158,8 @@ func adaptProfile(profile *config.KubeSchedulerProfile) {
 // pluginSets finds the extension points by type, as upstream keeps adding to them.
 func pluginSets(p *config.Plugins) []*config.PluginSet {
 	var sets []*config.PluginSet
-	for _, field := range reflect.ValueOf(p).Elem().Fields() {
-		if set, ok := reflect.TypeAssert[*config.PluginSet](field.Addr()); ok {
+	for _, point := range reflect.ValueOf(p).Elem().Fields() {
+		if set, ok := reflect.TypeAssert[*config.PluginSet](point.Addr()); ok {
 			sets = append(sets, set)
 		}
 	}

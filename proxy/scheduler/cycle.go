@@ -13,6 +13,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
@@ -41,11 +43,24 @@ func (f *awaitedFramework) RunFilterPluginsWithNominatedPods(ctx context.Context
 }
 
 func (f *awaitedFramework) RunPreFilterPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod) (*fwk.PreFilterResult, *fwk.Status, sets.Set[string]) {
-	result, status, rejectors := f.Framework.RunPreFilterPlugins(ctx, state, pod)
+	result, status, rejectors := f.Framework.RunPreFilterPlugins(ctx, state, confined(pod))
 	if status.IsSuccess() && !state.GetSkipFilterPlugins().HasAll(names.InterPodAffinity, names.PodTopologySpread) {
 		status = f.addAwaited(ctx, state, pod)
 	}
 	return result, status, rejectors
+}
+
+// confined hides other namespaces' Targets from spreading, which would count
+// each as a domain that stays empty for ever.
+func confined(pod *corev1.Pod) *corev1.Pod {
+	shallow := *pod
+	shallow.Spec.Affinity = affinity.And(pod.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
+			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
+			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
+		}},
+	}})
+	return &shallow
 }
 
 func (f *awaitedFramework) addAwaited(ctx context.Context, state fwk.CycleState, pod *corev1.Pod) *fwk.Status {
@@ -79,6 +94,7 @@ func (s *Scheduler) requeue(ctx context.Context, _ framework.Framework, queued *
 	logger, queue := klog.FromContext(ctx), s.upstream.SchedulingQueue
 	pod, err := s.pods.Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
 	if err != nil || pod.UID != queued.Pod.UID || !protocol.Pending(pod) {
+		s.forget(queued.Pod) // Again, as this cycle may have run after its last event.
 		queue.Done(queued.Pod.UID)
 		return
 	}

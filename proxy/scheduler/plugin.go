@@ -130,15 +130,22 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *core
 	}
 
 	permitted, excluded := p.permitted(ctx, state, pod, nodes)
-	var choice *placement.Choice
+	var scores map[string]int64
 	if a.MayMove() {
-		scores := p.scores(ctx, state, pod, permitted)
-		p.remember(func(m *placement.Memory) { choice = m.Choose(a.Assessment, scores) })
+		scores = p.scores(ctx, state, pod, permitted)
 	}
+	var choice *placement.Choice
+	var explain bool
+	p.remember(func(m *placement.Memory) {
+		choice = m.Choose(a.Assessment, scores)
+		explain = m.WorthExplaining(a.Assessment, choice)
+	})
 	if choice != nil {
 		p.dispatcher.Offer(pod, choice.Node, choice.WhenFull)
 	}
-	p.dispatcher.Explain(pod, a.Explain(choice, excluded))
+	if explain {
+		p.dispatcher.Explain(pod, a.Explain(choice, excluded))
+	}
 	if !a.RecheckAt.IsZero() {
 		p.rechecks.AddAfter(cache.MetaObjectToName(pod), time.Until(a.RecheckAt))
 	}

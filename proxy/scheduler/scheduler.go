@@ -100,12 +100,9 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 }
 
 func (s *Scheduler) watch(pods, nodes, namespaces cache.SharedIndexInformer) error {
-	forget := func(obj any) {
-		s.remember(func(m *placement.Memory) { m.Forget(obj.(*corev1.Pod).UID) })
-	}
 	_, err := pods.AddEventHandler(cache.FilteringResourceEventHandler{
 		FilterFunc: func(obj any) bool { return protocol.Pending(obj.(*corev1.Pod)) },
-		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: forget},
+		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) { s.forget(obj.(*corev1.Pod)) }},
 	})
 	if err != nil {
 		return err
@@ -148,17 +145,22 @@ func (s *Scheduler) signalFleetChanged() {
 // followFleet has every waiting pod looked at when a target changes. A look
 // that finds nothing new writes nothing.
 func (s *Scheduler) followFleet(ctx context.Context) {
-	// In a large, busy fleet something changes all the time.
-	const pause = 100 * time.Millisecond
+	const shortestPause, longestSweep = 50 * time.Millisecond, 5 * time.Second
+	queue := s.upstream.SchedulingQueue
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.fleetChanged:
 		}
-		queue := s.upstream.SchedulingQueue
+		began := time.Now()
 		s.activate(slices.Concat(queue.InFlightPods(), queue.UnschedulablePods())...)
-		time.Sleep(pause)
+		// In a busy fleet something changes all the time. Sweeps get at most half of
+		// the scheduler, or pods that wait would starve those of lower priority.
+		for time.Sleep(shortestPause); len(queue.PodsInActiveQ()) > 0 && time.Since(began) < longestSweep; {
+			time.Sleep(shortestPause)
+		}
+		time.Sleep(time.Since(began))
 	}
 }
 
@@ -187,6 +189,10 @@ func (s *Scheduler) Bound(pod *corev1.Pod, node string) {
 	if demand, err := demandOf(pod); err == nil {
 		s.remember(func(m *placement.Memory) { m.Bound(pod.UID, demand, node) })
 	}
+}
+
+func (s *Scheduler) forget(pod *corev1.Pod) {
+	s.remember(func(m *placement.Memory) { m.Forget(pod.UID) })
 }
 
 func (s *Scheduler) remember(use func(*placement.Memory)) {

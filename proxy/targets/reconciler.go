@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -35,6 +36,8 @@ type reconciler struct {
 	lifetime context.Context
 	client   client.Client
 	keyring  *keyring
+	// leadingSince returns the time of its first call.
+	leadingSince func() time.Time
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -51,6 +54,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	case <-ctx.Done():
 		return ctrl.Result{}, fmt.Errorf("waiting for the caches of pods and nodes: %w", ctx.Err())
 	}
+	r.leadingSince()
 	found, err := find(ctx, r.client, client.MatchingFields{byNode: node})
 	if err != nil {
 		return ctrl.Result{}, err
@@ -71,7 +75,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	r.Fleet.Set(r.lifetime, memberOf(target), access)
+	r.Fleet.Set(r.lifetime, r.memberOf(target), access)
 	state, now := r.Fleet.Get(node), time.Now()
 	if deleted && r.drained(state, now) {
 		if err := r.remove(ctx, node); err != nil {
@@ -99,7 +103,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	return result, r.report(ctx, target, state, problem)
 }
 
-func memberOf(target *declared) fleet.Member {
+func (r *reconciler) memberOf(target *declared) fleet.Member {
 	member := fleet.Member{
 		Node:      target.node(),
 		Name:      target.GetName(),
@@ -108,7 +112,8 @@ func memberOf(target *declared) fleet.Member {
 		ClusterID: target.status.ClusterID,
 	}
 	if deleted := target.GetDeletionTimestamp(); deleted != nil {
-		member.DrainingSince = deleted.Time
+		// Time in which nobody was draining it does not count against its pods.
+		member.DrainingSince = slices.MaxFunc([]time.Time{deleted.Time, r.leadingSince()}, time.Time.Compare)
 	}
 	return member
 }
@@ -182,8 +187,8 @@ func (r *reconciler) report(ctx context.Context, target *declared, state *fleet.
 	if equality.Semantic.DeepEqual(before, target.status) {
 		return nil
 	}
-	if problem != nil && problem.Reason != fleet.ReasonConnecting {
-		ctrl.LoggerFrom(ctx).Info("Target is not ready", "reason", problem.Reason, "message", problem.Message)
+	if ready.Reason != fleet.ReasonConnecting {
+		ctrl.LoggerFrom(ctx).Info("Target's readiness changed", "ready", ready.Status, "reason", ready.Reason, "message", ready.Message)
 	}
 	return r.client.Status().Update(ctx, target.Object)
 }

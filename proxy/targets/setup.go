@@ -4,6 +4,7 @@ package targets
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
@@ -43,10 +45,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return err
 	}
 	r := &reconciler{
-		Options:  options,
-		lifetime: ctx,
-		client:   mgr.GetClient(),
-		keyring:  &keyring{cached: mgr.GetCache(), live: mgr.GetAPIReader(), self: mgr.GetConfig(), keys: map[string]key{}},
+		Options:      options,
+		lifetime:     ctx,
+		leadingSince: sync.OnceValue(time.Now),
+		client:       mgr.GetClient(),
+		keyring:      &keyring{cached: mgr.GetCache(), live: mgr.GetAPIReader(), self: mgr.GetConfig(), keys: map[string]key{}},
 	}
 	nodeOfTarget := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{requestFor(declaredOf(obj).node())}
@@ -69,7 +72,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   30 * time.Second,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, 5*time.Second),
+			RateLimiter:             worker.Backoff[ctrl.Request](),
 		}).
 		Complete(r)
 }

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +19,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/echo"
+	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -28,8 +28,6 @@ const (
 	workers = 16
 	// stepTimeout leaves room for admission webhooks, which get 10 s by default.
 	stepTimeout = 20 * time.Second
-	minRetry    = 10 * time.Millisecond
-	maxRetry    = 5 * time.Second
 )
 
 type reconciler struct {
@@ -57,7 +55,7 @@ func Setup(mgr ctrl.Manager) error {
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   stepTimeout,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](minRetry, maxRetry),
+			RateLimiter:             worker.Backoff[ctrl.Request](),
 		})
 	for _, informer := range r.events {
 		b = b.WatchesRawSource(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(involvedPod)})
@@ -128,6 +126,9 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 		r.echo.Wrote(v.Chaperon, updated.ResourceVersion)
 	case Ungate:
 		updated, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, gate)
+		if apierror.IsRefusal(err) && !apierrors.IsNotFound(err) {
+			return r.take(ctx, v, RefusedRelease(v, err))
+		}
 		if err != nil {
 			return err
 		}
@@ -152,7 +153,11 @@ func (r *reconciler) patchPod(ctx context.Context, pod *corev1.Pod, format, item
 }
 
 func (r *reconciler) hold(ctx context.Context, v View) error {
-	err := r.client.Create(ctx, HeldPod(v.Chaperon))
+	pod, err := HeldPod(v.Chaperon)
+	if err != nil {
+		return r.take(ctx, v, Refused(v, err))
+	}
+	err = r.client.Create(ctx, pod)
 	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
 	if nameTaken || apierror.IsRefusal(err) {
 		return r.take(ctx, v, Refused(v, err))

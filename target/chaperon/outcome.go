@@ -21,7 +21,7 @@ const reasonDeletedInTarget = "DeletedInTarget"
 // keeps its own result.
 func outcomeOf(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) *corev1.PodStatus {
 	status := pod.Status.DeepCopy()
-	deletedHere := pod.DeletionTimestamp != nil && chaperon.Spec.Stop == nil
+	deletedHere := pod.DeletionTimestamp != nil && (chaperon.Spec.Stop == nil || seenDisrupted(chaperon))
 	switch {
 	case deletedHere && cutShort(chaperon, pod):
 		podstatus.Disrupt(status, reasonDeletedInTarget, "the pod was deleted in the target cluster", deletionRequested(pod))
@@ -44,7 +44,7 @@ func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 	if !podstatus.Terminal(&pod.Status) || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		return true
 	}
-	if seen := chaperon.Status.PodStatus; seen != nil && podstatus.IsTrue(seen, corev1.DisruptionTarget) {
+	if seenDisrupted(chaperon) {
 		return true
 	}
 	// The agent saw neither happen, so it goes by their times. Those are whole
@@ -58,6 +58,11 @@ func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 		interrupted = podstatus.Condition(&pod.Status, corev1.DisruptionTarget).LastTransitionTime.Time
 	}
 	return interrupted.Before(finished) || interrupted.Equal(finished) && pod.Status.Phase == corev1.PodFailed
+}
+
+func seenDisrupted(chaperon *v1alpha1.PodChaperon) bool {
+	seen := chaperon.Status.PodStatus
+	return seen != nil && podstatus.IsTrue(seen, corev1.DisruptionTarget)
 }
 
 // finishedAt returns when the containers ended the pod, if they did: an init

@@ -1,11 +1,14 @@
 package chaperon
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -20,9 +23,14 @@ const (
 
 var chaperonKind = v1alpha1.GroupVersion.WithKind("PodChaperon")
 
-// HeldPod builds the pod for a chaperon.
-func HeldPod(chaperon *v1alpha1.PodChaperon) *corev1.Pod {
-	template := chaperon.Spec.Template.DeepCopy()
+// HeldPod builds the pod for a chaperon. A field that the agent does not know is
+// an error, because the pod would silently run without it.
+func HeldPod(chaperon *v1alpha1.PodChaperon) (*corev1.Pod, error) {
+	template := &corev1.PodTemplateSpec{}
+	unknown, err := json.UnmarshalStrict(chaperon.Spec.Template.Raw, template, json.DisallowUnknownFields)
+	if err := errors.Join(append(unknown, err)...); err != nil {
+		return nil, fmt.Errorf("the agent cannot read the pod: %w", err)
+	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       chaperon.Namespace,
@@ -41,7 +49,7 @@ func HeldPod(chaperon *v1alpha1.PodChaperon) *corev1.Pod {
 	if toleratesVirtualNodes(pod) {
 		avoidVirtualNodes(&pod.Spec)
 	}
-	return pod
+	return pod, nil
 }
 
 // Owned reports whether a pod is, or looks like, one that the agent made. The

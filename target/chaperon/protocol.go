@@ -107,7 +107,7 @@ func nextForUnbound(v View) Step {
 	chaperon, pod := v.Chaperon, v.Pod
 	released := chaperon.Spec.Release == pod.UID
 	switch {
-	case takenBack(chaperon), podstatus.Terminal(&pod.Status), declinesWhenFull(chaperon, pod):
+	case takenBack(chaperon), releaseRefused(chaperon), podstatus.Terminal(&pod.Status), declinesWhenFull(chaperon, pod):
 		return Step{Action: Withdraw}
 	case !released && !hasGate(pod):
 		// Someone else opened the gate, and the pod may yet be claimed elsewhere.
@@ -162,6 +162,10 @@ func speaksFor(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 
 func takenBack(chaperon *v1alpha1.PodChaperon) bool {
 	return chaperon.Spec.Withdraw || chaperon.Spec.Stop != nil || chaperon.DeletionTimestamp != nil
+}
+
+func releaseRefused(chaperon *v1alpha1.PodChaperon) bool {
+	return chaperon.Status.Reason == v1alpha1.ReasonRefused
 }
 
 func declinesWhenFull(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {

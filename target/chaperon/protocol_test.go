@@ -25,14 +25,14 @@ var now = time.Unix(1000, 0)
 
 func (facts given) view() View {
 	v := View{Chaperon: &v1alpha1.PodChaperon{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "train", UID: "chaperon"}}, Now: now}
-	v.Chaperon.Spec.WhenFull = v1alpha1.WhenFullWait
+	v.Chaperon.Spec.WhenFull, v.Chaperon.Spec.Template.Raw = v1alpha1.WhenFullWait, []byte("{}")
 	for _, apply := range facts {
 		apply(&v)
 	}
 	return v
 }
 
-func created(v *View)    { v.Pod = HeldPod(v.Chaperon); v.Pod.UID = "pod" }
+func created(v *View)    { v.Pod, _ = HeldPod(v.Chaperon); v.Pod.UID = "pod" }
 func reported(v *View)   { v.Chaperon.Status = Next(*v).Status }
 func held(v *View)       { created(v); reported(v) }
 func released(v *View)   { v.Chaperon.Spec.Release = "pod" }
@@ -67,6 +67,7 @@ func TestNext(t *testing.T) {
 	nominated := func(v *View) { v.Pod.Status.NominatedNodeName = "node" }
 	queued := func(v *View) { v.Pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "kueue"}} }
 	replaced := func(v *View) { v.Pod.UID = "another" }
+	stuck := func(v *View) { v.Chaperon.Status = RefusedRelease(*v, errors.New("denied")).Status }
 	letGo := func(v *View) { v.Pod.Finalizers = nil }
 	foreign := func(v *View) { v.Pod = &corev1.Pod{} }
 	inherited := func(v *View) { created(v); v.Pod.OwnerReferences[0].UID = "earlier" }
@@ -80,6 +81,8 @@ func TestNext(t *testing.T) {
 		{"an offer gets a pod", nil, "Hold"},
 		{"unless it is taken back first", given{withdrawn}, "Report Declined Withdrawn"},
 		{"the pod's UID is reported", given{created}, "Report Held pod"},
+		{"a pod that cannot be released is withdrawn", given{held, released, stuck}, "Withdraw"},
+		{"and declined for that cause", given{held, released, stuck, deleted(0)}, "Report Declined Refused pod"},
 		{"the gate stays without a release", given{held}, ""},
 		{"or with a release for another UID", given{created, replaced, reported, released}, ""},
 		{"the released pod is ungated", given{held, released}, "Ungate"},
@@ -108,7 +111,7 @@ func TestNext(t *testing.T) {
 		{"and beats a withdrawal", given{running, withdrawn}, "Report Bound Running pod"},
 		{"a stale unbound copy does not undo it", given{running, reported, withdrawn, func(v *View) { v.Pod.Spec.NodeName = "" }}, ""},
 		{"a stop deletes the delegate", given{running, stopped(30)}, "Delete 30"},
-		{"once", given{running, reported, stopped(30), deleted(30)}, ""},
+		{"once", given{running, stopped(30), deleted(30), reported}, ""},
 		{"or again with less grace", given{running, stopped(1), deleted(30)}, "Delete 1"},
 		{"the last status is recorded first", given{running, succeeded, stopped(1)}, "Report Finished Succeeded pod"},
 		{"then the finalizer goes", given{running, succeeded, reported}, "LetGo"},

@@ -45,6 +45,8 @@ func declined(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) v1alpha1.PodChape
 	switch {
 	case takenBack(chaperon):
 		status.Reason, status.Message = v1alpha1.ReasonWithdrawn, "the offer was taken back"
+	case releaseRefused(chaperon):
+		status.Reason, status.Message = chaperon.Status.Reason, chaperon.Status.Message
 	case declinesWhenFull(chaperon, pod):
 		status.Reason, status.Message = v1alpha1.ReasonUnschedulable, unschedulable(pod).Message
 	case chaperon.Spec.Release != pod.UID && !hasGate(pod):
@@ -58,6 +60,12 @@ func declined(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) v1alpha1.PodChape
 // Refused is the step to take when the API server will not create the pod.
 func Refused(v View, cause error) Step {
 	return report(v, v1alpha1.PodChaperonStatus{Phase: v1alpha1.ChaperonDeclined, Reason: v1alpha1.ReasonRefused, Message: cause.Error()})
+}
+
+// RefusedRelease is the step to take when the API server will not remove the gate.
+// It stores the cause, which has the pod withdrawn and then becomes the verdict's.
+func RefusedRelease(v View, cause error) Step {
+	return report(v, v1alpha1.PodChaperonStatus{Phase: v1alpha1.ChaperonHeld, PodUID: v.Pod.UID, Reason: v1alpha1.ReasonRefused, Message: cause.Error()})
 }
 
 // lost is the status for a pod that is gone although it had the finalizer.
@@ -84,6 +92,8 @@ func bound(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) v1alp
 	}
 	if podstatus.Terminal(outcome) {
 		status.Phase = v1alpha1.ChaperonFinished
+	} else {
+		status.StopsBy = pod.DeletionTimestamp
 	}
 	return status
 }

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -40,12 +41,10 @@ type PodChaperonSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="source is immutable"
 	Source SourcePod `json:"source"`
 
-	// Template is the pod to run. The cluster validates it when the agent
-	// creates the pod.
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=object
+	// Template is the pod to run, as a core/v1 PodTemplateSpec. It stays encoded
+	// so that one that is malformed is refused alone, and spoils no list.
 	// +kubebuilder:pruning:PreserveUnknownFields
-	Template corev1.PodTemplateSpec `json:"template"`
+	Template runtime.RawExtension `json:"template"`
 
 	// WhenFull says what the agent does when the scheduler finds no node.
 	WhenFull WhenFull `json:"whenFull"`
@@ -95,9 +94,10 @@ const (
 
 // Stop says how to delete a pod.
 type Stop struct {
-	// GracePeriodSeconds overrides the pod's own grace period.
+	// GracePeriodSeconds overrides the pod's own grace period. Zero does not wait
+	// for the pod's node to confirm its end.
 	// +optional
-	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Minimum=0
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
 }
 
@@ -134,7 +134,7 @@ const (
 	ReasonPreempting = "Preempting"
 	// ReasonGated means that someone else's scheduling gate holds the pod.
 	ReasonGated = "SchedulingGated"
-	// ReasonRefused means that the API server would not create the pod.
+	// ReasonRefused means that the API server would not create or release the pod.
 	ReasonRefused = "Refused"
 	// ReasonWithdrawn means that the source took the offer back.
 	ReasonWithdrawn = "Withdrawn"
@@ -175,6 +175,10 @@ type PodChaperonStatus struct {
 	// NominatedNodeName is the node on which the scheduler is making room.
 	// +optional
 	NominatedNodeName string `json:"nominatedNodeName,omitempty"`
+
+	// StopsBy is when the grace period of a bound pod that is being deleted ends.
+	// +optional
+	StopsBy *metav1.Time `json:"stopsBy,omitempty"`
 
 	// ScaleUp is the autoscaler's last word on a waiting pod.
 	// +optional

@@ -108,16 +108,17 @@ spec:
                 description: Stop deletes the pod, bound or not.
                 properties:
                   gracePeriodSeconds:
-                    description: GracePeriodSeconds overrides the pod's own grace
-                      period.
+                    description: |-
+                      GracePeriodSeconds overrides the pod's own grace period. Zero does not wait
+                      for the pod's node to confirm its end.
                     format: int64
-                    minimum: 1
+                    minimum: 0
                     type: integer
                 type: object
               template:
                 description: |-
-                  Template is the pod to run. The cluster validates it when the agent
-                  creates the pod.
+                  Template is the pod to run, as a core/v1 PodTemplateSpec. It stays encoded
+                  so that one that is malformed is refused alone, and spoils no list.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               whenFull:
@@ -260,6 +261,11 @@ spec:
                 required:
                 - outlook
                 type: object
+              stopsBy:
+                description: StopsBy is when the grace period of a bound pod that
+                  is being deleted ends.
+                format: date-time
+                type: string
             type: object
         required:
         - spec

@@ -1,0 +1,55 @@
+// Package podwrite makes the writes of a scheduler and a kubelet, each with the
+// precondition that keeps it off a pod that has been replaced.
+package podwrite
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Writer writes to the pods of one cluster.
+type Writer struct {
+	Client kubernetes.Interface
+}
+
+// Bind assigns the pod to a node.
+func (w Writer) Bind(ctx context.Context, pod *corev1.Pod, node string) error {
+	binding := &corev1.Binding{ObjectMeta: identity(pod), Target: corev1.ObjectReference{Kind: "Node", Name: node}}
+	return w.Client.CoreV1().Pods(pod.Namespace).Bind(ctx, binding, metav1.CreateOptions{})
+}
+
+// SetStatus replaces the status of this very version of the pod.
+func (w Writer) SetStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus) (*corev1.Pod, error) {
+	next := *pod
+	next.Status = *status
+	return w.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, &next, metav1.UpdateOptions{})
+}
+
+// Evict begins the pod's deletion, if its disruption budget allows.
+func (w Writer) Evict(ctx context.Context, pod *corev1.Pod) error {
+	// The typed client would sit out a budget's Retry-After, ten times over.
+	return w.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(&policyv1.Eviction{ObjectMeta: identity(pod), DeleteOptions: new(deletion(pod, nil))}).MaxRetries(0).Do(ctx).Error()
+}
+
+// Delete begins the pod's deletion.
+func (w Writer) Delete(ctx context.Context, pod *corev1.Pod) error {
+	return w.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, deletion(pod, nil))
+}
+
+// Remove completes the pod's deletion.
+func (w Writer) Remove(ctx context.Context, pod *corev1.Pod) error {
+	return w.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, deletion(pod, new(int64(0))))
+}
+
+func identity(pod *corev1.Pod) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+}
+
+func deletion(pod *corev1.Pod, gracePeriodSeconds *int64) metav1.DeleteOptions {
+	return metav1.DeleteOptions{GracePeriodSeconds: gracePeriodSeconds, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+}
