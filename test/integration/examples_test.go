@@ -52,6 +52,8 @@ func TestExamples(t *testing.T) {
 
 	t.Run("spread", func(t *testing.T) {
 		f := demo.For(t)
+		// Another namespace's Target is not a place to spread to.
+		joinNamespace(alone(t), one)
 		run(f, "kubectl", "apply", "-f", example("spread.yaml"))
 		awaitRollout(f, &appsv1.Deployment{ObjectMeta: f.Meta("web")})
 		for _, target := range f.Targets {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -11,6 +12,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/join"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -43,8 +45,13 @@ func kubeconfigAs(f *fixture.Fixture, target *lab.Cluster, name string, edit fun
 // joinNamespace gives the fixture's namespace a Target of its own, named mine.
 func joinNamespace(f *fixture.Fixture, cluster *lab.Cluster) (*v1alpha1.Target, *corev1.Secret) {
 	f.Helper()
+	return joinNamespaceAs(f, cluster, "mine")
+}
+
+func joinNamespaceAs(f *fixture.Fixture, cluster *lab.Cluster, name string) (*v1alpha1.Target, *corev1.Secret) {
+	f.Helper()
 	secret := &corev1.Secret{ObjectMeta: f.Meta("mine"), Data: kubeconfigAs(f, cluster, "source", nil)}
-	target := &v1alpha1.Target{ObjectMeta: f.Meta("mine"), Spec: v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "mine"}}}
+	target := &v1alpha1.Target{ObjectMeta: f.Meta(name), Spec: v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "mine"}}}
 	f.CreateForNow(cluster, &v1alpha1.Source{ObjectMeta: f.Meta("source"), Spec: v1alpha1.SourceSpec{ServiceAccountName: "source"}})
 	f.Create(f.Source, secret)
 	f.CreateForNow(f.Source, target)
@@ -197,6 +204,12 @@ func TestJoinFromTheCommandLine(t *testing.T) {
 	for range 2 {
 		run(f, "kubectl", "outrigger", "join", two.Name, "--context", f.Source.Name, "--name", joined.Name, "--server", two.Link.URL())
 	}
+	// A wrong address, here the source's own, is refused and undone.
+	err := join.Run(f.Ctx, join.Options{Source: f.Source.Config, Target: two.Config, Name: joined.Name, Server: f.Source.Link.URL(), Timeout: 5 * time.Second})
+	if err == nil {
+		t.Error("a join at the wrong address succeeded")
+	}
+	f.AwaitReady(joined, "Connected")
 	pod := f.Submit("pod", fixture.OnlyInNamed(joined.Name))
 	f.AwaitPhase(pod, corev1.PodRunning)
 	f.Delegate(pod, two)

@@ -46,6 +46,8 @@ func TestProfiles(t *testing.T) {
 profiles:
 - schedulerName: admiralty-proxy`+proxyFirst+`
 - schedulerName: no-fit`+noFitFilter+`
+- schedulerName: shortest
+  plugins: {multiPoint: {enabled: [{name: proxy}]}}
 - schedulerName: spread`+proxyFirst+scoring("LeastAllocated")+`
 - schedulerName: pack`+proxyFirst+scoring("MostAllocated")+`
 - schedulerName: no-fit-spread`+noFitFilter+scoring("LeastAllocated")+`
@@ -57,7 +59,7 @@ profiles:
 			t.Errorf("the pod has schedulerName %q", name)
 		}
 	})
-	for _, name := range []string{"admiralty-proxy", "no-fit"} {
+	for _, name := range []string{"admiralty-proxy", "no-fit", "shortest"} {
 		t.Run(name+" scales from zero", func(t *testing.T) {
 			f := alone(t)
 			runsOnceANodeAppears(f, f.Submit("train", f.NeedsDevice(), profile(name)), f.DeviceShape(1), "Insufficient")
@@ -85,6 +87,8 @@ func TestBadSchedulerConfigurationIsRefused(t *testing.T) {
 	for cause, profile := range map[string]string{
 		`there is no plugin "Proxi"`:         "  plugins: {multiPoint: {enabled: [{name: proxy}, {name: Proxi}]}}",
 		`unknown field "profiles[0].plugin"`: "  plugin: {multiPoint: {enabled: [{name: proxy}]}}",
+		"`- name: proxy`":                    "  plugins: {multiPoint: {enabled: [proxy]}}",
+		`"MostAlocated"`:                     "  plugins: {multiPoint: {enabled: [{name: proxy}]}}\n  pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAlocated}}}]",
 		`needs the plugin "proxy"`:           "",
 	} {
 		file := filepath.Join(t.TempDir(), "scheduler.yaml")

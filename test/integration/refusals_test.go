@@ -1,13 +1,19 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
 )
 
@@ -69,4 +75,61 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 			f.AwaitRunningIn(pinned, one)
 		})
 	}
+}
+
+func TestRetriesDoNotRewriteThePod(t *testing.T) {
+	f := parallel(t)
+	f.Create(f.Source, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
+	offers, err := one.Client.Watch(f.Ctx, &v1alpha1.PodChaperonList{}, client.InNamespace(f.Namespace))
+	f.Must(err)
+	defer offers.Stop()
+	pod := f.Submit("pod", f.NeedsDevice(), func(pod *corev1.Pod) { pod.Spec.ServiceAccountName = "trainer" })
+	f.AwaitMessage(pod, "No target can take the pod", "[target-1, target-2, target-3: the pod is forbidden: error looking up service account")
+
+	for ended := 0; ended < 3; {
+		if (<-offers.ResultChan()).Type == watch.Deleted {
+			ended++
+		}
+	}
+	f.AwaitMessage(pod, "No target can take the pod")
+	var events corev1.EventList
+	f.Must(f.Source.Client.List(f.Ctx, &events, client.InNamespace(f.Namespace)))
+	// One, and a few more if the targets are slow to answer. Unchecked, each round makes nine.
+	if len(events.Items) > 8 {
+		t.Errorf("three rounds of offers made %d events", len(events.Items))
+	}
+}
+
+func TestMalformedChaperonIsRefusedAlone(t *testing.T) {
+	f := parallel(t)
+	chaperon := &v1alpha1.PodChaperon{ObjectMeta: f.Meta("malformed"), Spec: v1alpha1.PodChaperonSpec{
+		WhenFull: v1alpha1.WhenFullDecline, Template: runtime.RawExtension{Raw: []byte(`{"spec": {"containers": 5}}`)},
+	}}
+	f.CreateForNow(one, chaperon)
+	f.Await(one, chaperon, "is refused", func() error { return fixture.Contains(chaperon.Status.Message, "cannot read the pod", "containers") })
+	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one)), one)
+}
+
+func TestTargetThatWillNotReleaseAPodSaysSo(t *testing.T) {
+	f := parallel(t)
+	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
+	f.Must(yaml.UnmarshalStrict([]byte(`
+matchConstraints:
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+f.Namespace+`}}
+  resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]
+validations: [{expression: object.spec == oldObject.spec, message: pods are frozen here}]
+`), &policy.Spec))
+	f.CreateForNow(one, policy)
+	f.CreateForNow(one, &admissionv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: f.Namespace},
+		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: f.Namespace, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+	})
+	local := f.Pod("local", fixture.NotElected)
+	f.CreateForNow(one, local)
+	f.Await(one, local, "is frozen", func() error {
+		local.Spec.Containers[0].Image = "example.com/app:2"
+		return fixture.Contains(fmt.Sprint(one.Client.Update(f.Ctx, local, client.DryRunAll)), "pods are frozen here")
+	})
+
+	f.AwaitMessage(f.Submit("pod", fixture.OnlyIn(one)), "No target can take the pod", "pods are frozen here")
 }

@@ -15,7 +15,7 @@ import (
 func runsOnceANodeAppears(f *fixture.Fixture, pod *corev1.Pod, shape lab.Shape, answer string) *lab.Cluster {
 	f.Helper()
 	target, candidate := f.AwaitCandidate(pod)
-	f.AwaitMessage(pod, "Waiting for "+target.Name+" to add a node", "["+target.Name+": ", answer)
+	f.AwaitMessage(pod, "Waiting for "+target.Name, "until", "["+target.Name, answer)
 
 	f.AddNode(target, shape)
 	delegate := f.AwaitRunningIn(pod, target)

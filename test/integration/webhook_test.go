@@ -111,6 +111,8 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 	}{
 		{constraints("nodeSelector: ["), []string{v1alpha1.TargetConstraintsAnnotation, "line 1"}},
 		{constraints("nodeSelecter: {a: b}"), []string{v1alpha1.TargetConstraintsAnnotation, `unknown field "nodeSelecter"`}},
+		{constraints("target-2"), []string{v1alpha1.TargetConstraintsAnnotation, "not a set of fields"}},
+		{f.Pod("bad", fixture.Annotated("outrigger.dev/target-constraint", "")), []string{"outrigger.dev/target-constraint is unknown"}},
 		{f.Pod("bad", fixture.Annotated(v1alpha1.ProfileAnnotation, "fast")), []string{`no profile "fast"`, "outrigger-proxy"}},
 		{target(v1alpha1.TargetSpec{Self: true, KubeconfigSecret: secret}), []string{"exactly one of self"}},
 		{target(v1alpha1.TargetSpec{}), []string{"exactly one of self"}},

@@ -1,0 +1,87 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+// Each fault lasts until the test ends, so a pod that waited for the faulty
+// target would never run. BenchmarkFailover says how long the first one takes.
+func TestFaultyTargetHoldsUpNoPod(t *testing.T) {
+	faults := map[string]func(f *fixture.Fixture){
+		"frozen":       func(f *fixture.Fixture) { f.Freeze(one, lab.APIServer) },
+		"agent frozen": func(f *fixture.Fixture) { f.Freeze(one, lab.Agent) },
+		"cut off":      func(f *fixture.Fixture) { f.Cut(one) },
+		"revoked":      func(f *fixture.Fixture) { f.Revoke(one); f.AwaitReady(f.ClusterTarget(one), "Forbidden") },
+		"slow":         func(f *fixture.Fixture) { f.Slow(one, 6*time.Second) },
+	}
+	for name, fault := range faults {
+		t.Run(name, func(t *testing.T) {
+			f := alone(t)
+			fault(f)
+			runElsewhere := func(prefix string) {
+				var pods []*corev1.Pod
+				// More than a target has workers.
+				for i := range 10 {
+					pods = append(pods, f.Submit(fmt.Sprint(prefix, i), preferring(one)))
+				}
+				for _, pod := range pods {
+					if f.AwaitPhase(pod, corev1.PodRunning); pod.Spec.NodeName == fixture.NodeOf(one) {
+						t.Errorf("%s waited for the faulty target", pod.Name)
+					}
+				}
+			}
+			runElsewhere("first-")
+
+			// Later pods are not even offered to it.
+			f.AwaitMessage(f.Submit("pinned", fixture.OnlyIn(one)), "No target can take the pod", "["+one.Name+": ")
+
+			f.Kill(f.Source, lab.Proxy)()
+			runElsewhere("restarted-")
+		})
+	}
+}
+
+func TestSlowTargetIsUsedWhenThereIsNoOther(t *testing.T) {
+	f := alone(t)
+	f.Slow(one, 1500*time.Millisecond)
+	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one)), one)
+}
+
+func TestSchedulerThatNeverAnswersIsLeft(t *testing.T) {
+	f := parallel(t)
+	pod := f.Submit("pod", fixture.OnlyIn(one, two), func(pod *corev1.Pod) { pod.Spec.SchedulerName = f.Namespace })
+	f.AwaitMessage(pod, fmt.Sprintf("no scheduler named %q answered there", f.Namespace))
+	f.Eventually("the other target is tried", func() error {
+		f.Must(f.Reload(f.Source, pod))
+		return fixture.Contains(fixture.Message(pod), "Offered to")
+	})
+}
+
+// BenchmarkFailover measures create to Running for a pod that is offered to a
+// target whose API server has just frozen, and for the pod after it.
+func BenchmarkFailover(b *testing.B) {
+	f := fixture.New(b, shared)
+	var first, next time.Duration
+	timed := func(name string) time.Duration {
+		start := time.Now()
+		f.AwaitPhase(f.Submit(name, preferring(one)), corev1.PodRunning)
+		return time.Since(start)
+	}
+	for b.Loop() {
+		thaw := f.Freeze(one, lab.APIServer)
+		first, next = max(first, timed("first")), max(next, timed("next"))
+		thaw()
+		f.Clear()
+		f.AwaitFleet()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(first.Seconds(), "worst-first-pod-s")
+	b.ReportMetric(next.Seconds(), "worst-next-pod-s")
+}

@@ -1,0 +1,205 @@
+package integration
+
+import (
+	"regexp"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+func autoscaleDevices(f *fixture.Fixture, targets ...*lab.Cluster) {
+	f.Autoscale(lab.Pool{Shape: f.DeviceShape(1), Max: 5}, targets...)
+}
+
+func withTimeout(timeout time.Duration) func(*v1alpha1.ClusterTarget) {
+	return func(target *v1alpha1.ClusterTarget) {
+		target.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: timeout}
+	}
+}
+
+// ordered returns how many of the namespace's pods made a target order a node.
+func ordered(f *fixture.Fixture, target *lab.Cluster) int {
+	f.Helper()
+	var events corev1.EventList
+	f.Must(target.Client.List(f.Ctx, &events, client.InNamespace(f.Namespace), client.MatchingFields{"reason": lab.TriggeredScaleUp}))
+	return len(events.Items)
+}
+
+func TestStockOutMovesThePodAndIsRemembered(t *testing.T) {
+	f := alone(t)
+	autoscaleDevices(f, one, two)
+	one.Autoscaler.SetStock(lab.OutOfStock)
+	// A declared pool would put target-1 first every time.
+	f.EditTarget(one, func(target *v1alpha1.ClusterTarget) {
+		shape := f.DeviceShape(1)
+		target.Spec.ScaleUp.Pools = []v1alpha1.DeclaredPool{{Name: "gpu", NodeShape: v1alpha1.NodeShape{Allocatable: shape.Resources}}}
+	})
+
+	f.AwaitRunningIn(f.Submit("first", f.NeedsDevice(), fixture.OnlyIn(one, two)), two)
+	if count := ordered(f, one); count != 1 {
+		t.Fatalf("%s ordered nodes for %d pods, want 1", one.Name, count)
+	}
+
+	// It would deliver now, if it were asked.
+	one.Autoscaler.SetStock(lab.InStock)
+	f.AwaitRunningIn(f.Submit("second", f.NeedsDevice(), fixture.OnlyIn(one, two)), two)
+}
+
+func TestScalingIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
+	f := alone(t)
+	autoscaleDevices(f, one, two)
+	one.Autoscaler.SetStock(lab.NeverDelivers)
+	f.EditTarget(one, withTimeout(10*time.Second))
+
+	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
+	f.AwaitMessage(pod, "Waiting for "+one.Name)
+	deadline, err := time.Parse(time.RFC3339, regexp.MustCompile(`until (\S+Z)`).FindStringSubmatch(fixture.Message(pod))[1])
+	f.Must(err)
+
+	// If the deadline were worked out anew, it would now be an hour away.
+	f.EditTarget(one, withTimeout(time.Hour))
+	f.Kill(f.Source, lab.Proxy)()
+	if delegate := f.AwaitRunningIn(pod, two); delegate.CreationTimestamp.Time.Before(deadline) {
+		t.Errorf("the pod moved at %s, before its deadline %s", delegate.CreationTimestamp, deadline)
+	}
+	if count := ordered(f, one); count != 1 {
+		t.Errorf("%s ordered nodes for %d pods, want 1", one.Name, count)
+	}
+}
+
+func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
+	f := alone(t)
+	autoscaleDevices(f, one, two)
+	one.Autoscaler.SetStock(lab.OutOfStock)
+	two.Autoscaler.SetStock(lab.OutOfStock)
+
+	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
+	f.AwaitMessage(pod, "Still waiting for "+two.Name, "["+one.Name+": ", "its autoscaler says")
+	one.Autoscaler.SetStock(lab.InStock)
+	f.AwaitRunningIn(pod, one)
+}
+
+func TestOnlyTargetKeepsItsCandidate(t *testing.T) {
+	f := alone(t)
+	autoscaleDevices(f, one)
+	one.Autoscaler.SetStock(lab.OutOfStock)
+	f.EditTarget(one, withTimeout(time.Second))
+
+	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one))
+	_, candidate := f.AwaitCandidate(pod)
+	f.AwaitMessage(pod, "Still waiting for "+one.Name, "scaleUp.timeout ran out")
+	awaitChaperon(f, one, func(chaperon *v1alpha1.PodChaperon) bool {
+		return chaperon.Status.ScaleUp != nil && chaperon.Status.ScaleUp.Outlook == v1alpha1.ScaleUpCannot
+	})
+
+	one.Autoscaler.SetStock(lab.InStock)
+	if delegate := f.AwaitRunningIn(pod, one); delegate.UID != candidate.UID {
+		t.Error("the candidate was made anew")
+	}
+}
+
+func TestRoomElsewhereWinsOverAScaleUp(t *testing.T) {
+	f := parallel(t)
+	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, three))
+	waitsIn, candidate := f.AwaitCandidate(pod)
+	other := map[*lab.Cluster]*lab.Cluster{one: three, three: one}[waitsIn]
+
+	f.AddNode(other, f.DeviceShape(1))
+	f.AwaitRunningIn(pod, other)
+	f.AwaitGone(waitsIn, candidate)
+}
+
+func TestRefusalElsewhereDoesNotCostTheCandidate(t *testing.T) {
+	f := parallel(t)
+	asTrainer := func(pod *corev1.Pod) { pod.Spec.ServiceAccountName = "trainer" }
+	for _, cluster := range []*lab.Cluster{f.Source, one} {
+		f.Create(cluster, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
+	}
+	pod := f.Submit("train", f.NeedsDevice(), asTrainer, fixture.OnlyIn(one, two))
+	f.AwaitMessage(pod, "Waiting for "+one.Name)
+	candidate := f.Copies(pod, one)[0]
+
+	f.AddNode(two, f.DeviceShape(1))
+	f.AwaitMessage(pod, "Waiting for "+one.Name, `serviceaccount "trainer" not found`)
+	if _, now := f.AwaitCandidate(pod); now.UID != candidate.UID {
+		t.Error("the candidate was withdrawn for a target that refuses the pod")
+	}
+}
+
+func TestTargetThatCannotGrowIsRuledOut(t *testing.T) {
+	f := alone(t)
+	for _, target := range []*lab.Cluster{one, two} {
+		f.EditTarget(target, func(target *v1alpha1.ClusterTarget) { target.Spec.ScaleUp.Enabled = new(false) })
+	}
+	if target, _ := f.AwaitCandidate(f.Submit("anywhere", f.NeedsDevice())); target != three {
+		t.Errorf("the pod waits in %s, which cannot grow", target.Name)
+	}
+
+	// With nowhere to wait, a pod still gets the scheduler's answer, and room when it comes.
+	pinned := f.Submit("pinned", f.NeedsDevice(), fixture.OnlyIn(one))
+	f.AwaitMessage(pinned, "No target can take the pod", "0/2 nodes are available")
+	f.AddNode(one, f.DeviceShape(2))
+	f.AwaitRunningIn(pinned, one)
+}
+
+func TestDelegateBlocksScaleDownAsTheUsersPodWould(t *testing.T) {
+	f := parallel(t)
+	const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	scratch := func(pod *corev1.Pod) {
+		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	}
+	f.Create(f.Source,
+		deployment(f, "replicated", 1),
+		deployment(f, "stateful", 1, scratch),
+		deployment(f, "precious", 1, fixture.Annotated(safeToEvict, "false")),
+		f.Pod("bare", fixture.Labelled("app", "bare")))
+	want := map[string]string{"replicated": "true", "stateful": "", "precious": "false", "bare": ""}
+	f.Eventually("all have delegates", func() error { return fixture.Want(len(delegates(f)) == len(want), "not yet") })
+	for _, pod := range delegates(f) {
+		if app := pod.Labels["app"]; pod.Annotations[safeToEvict] != want[app] {
+			t.Errorf("%s has safe-to-evict %q, want %q", app, pod.Annotations[safeToEvict], want[app])
+		}
+	}
+}
+
+// urgent returns the option for a priority class that every cluster has.
+func urgent(f *fixture.Fixture) fixture.PodOption {
+	f.Helper()
+	option := func(pod *corev1.Pod) { pod.Spec.PriorityClassName = f.Namespace }
+	for _, cluster := range f.Clusters() {
+		f.CreateForNow(cluster, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}, Value: 1000})
+		f.Eventually("admission knows the class", func() error { return cluster.Client.Create(f.Ctx, f.Pod("trial", option), client.DryRunAll) })
+	}
+	return option
+}
+
+func TestPreemptionHasVictimsInOneTargetOnly(t *testing.T) {
+	f := parallel(t)
+	priority := urgent(f)
+	var residents []*corev1.Pod
+	for _, target := range f.Targets {
+		f.AddDevices(target, 1)
+		// A victim that is slow to stop gives the pod time to try elsewhere, if it would.
+		resident := f.Submit(target.Name, f.NeedsDevice(), fixture.OnlyIn(target), fixture.Annotated(lab.StopAfterAnnotation, "2s"))
+		f.AwaitRunningIn(resident, target)
+		residents = append(residents, resident)
+	}
+
+	pod := f.Submit("urgent", f.NeedsDevice(), priority)
+	f.AwaitPhase(pod, corev1.PodRunning)
+	for i, resident := range residents {
+		if resident.Spec.NodeName == pod.Spec.NodeName {
+			awaitDisrupted(f, resident, corev1.PodReasonPreemptionByScheduler)
+		} else if f.Delegate(resident, f.Targets[i]).DeletionTimestamp != nil {
+			t.Errorf("%s was evicted too, and the pod runs on %s", resident.Name, pod.Spec.NodeName)
+		}
+	}
+}
