@@ -122,6 +122,8 @@ type ScaleUp struct {
 }
 
 // DeclaredPool is a kind of node that a cluster can add.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.taints) || self.taints.all(t, !has(t.timeAdded))",message="a pool's taint has no time: remove timeAdded"
 type DeclaredPool struct {
 	// Name tells the pools of one target apart.
 	// +kubebuilder:validation:MinLength=1

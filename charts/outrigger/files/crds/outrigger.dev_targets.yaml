@@ -119,7 +119,7 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                             x-kubernetes-int-or-string: true
                           description: |-
                             Allocatable resources of one node. CPU, memory, ephemeral storage and
@@ -173,6 +173,9 @@ spec:
                       - allocatable
                       - name
                       type: object
+                      x-kubernetes-validations:
+                      - message: 'a pool''s taint has no time: remove timeAdded'
+                        rule: '!has(self.taints) || self.taints.all(t, !has(t.timeAdded))'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-map-keys:
