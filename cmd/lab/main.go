@@ -156,6 +156,14 @@ func addUpFlags(cmd *cobra.Command, opts *lab.Options) {
 	cmd.Flags().IntVar(&opts.Targets, "targets", 3, "number of target clusters")
 	cmd.Flags().BoolVar(&opts.Autoscaler, "autoscaler", true, "let each target grow its GPU pool")
 	cmd.Flags().BoolVar(&opts.SkipProduct, "bare", false, "start the clusters without Outrigger")
+	values := cmd.Flags().String("values", "", "file of chart values for every cluster")
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		if *values != "" {
+			opts.SourceValues, err = lab.ReadValues(*values)
+			opts.TargetValues = opts.SourceValues
+		}
+		return err
+	}
 }
 
 func addDirFlag(cmd *cobra.Command, dir *string) {

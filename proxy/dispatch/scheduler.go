@@ -87,12 +87,25 @@ func (d *Dispatcher) Progress(pod *corev1.Pod) Progress {
 		progress.Offer = holdOf(offer.Node, offer.Since, v.Find(offer.Node, offer.Chaperon))
 	}
 	for _, chaperon := range v.Chaperons {
-		// It may be this very pod's, if the source was restored and forgot its claim.
-		if claim == nil && chaperon.Spec.Release != "" && !chaperon.Status.Phase.Final() {
+		if claim == nil && d.standsInTheWay(chaperon, pod) {
 			progress.Predecessor = chaperon.Node
 		}
 	}
 	return progress
+}
+
+// standsInTheWay reports whether something may still run under an unclaimed pod's name.
+func (d *Dispatcher) standsInTheWay(chaperon protocol.Chaperon, pod *corev1.Pod) bool {
+	if chaperon.Spec.Release == "" || chaperon.Status.Phase.Final() {
+		return false
+	}
+	// The source was restored, and forgot this very pod's claim.
+	if chaperon.Spec.Source.PodUID == pod.UID {
+		return true
+	}
+	// With no agent its end will never be reported, and its pod was given up by force.
+	target := d.Fleet.Get(chaperon.Node)
+	return target != nil && !target.Agentless()
 }
 
 func holdOf(node string, since time.Time, chaperon *v1alpha1.PodChaperon) *placement.Hold {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -68,6 +69,11 @@ func (c *clients) chaperons(namespace string) *gentype.Client[*v1alpha1.PodChape
 func (c *clients) summary(ctx context.Context) (*v1alpha1.ClusterSummary, error) {
 	summary := &v1alpha1.ClusterSummary{}
 	return summary, c.outrigger.Get().Resource(summaryResource).Name(v1alpha1.ClusterSummaryName).Do(ctx).Into(summary)
+}
+
+// isKubernetes tells an API server's 404 from that of a gateway whose cluster is gone.
+func (c *clients) isKubernetes(ctx context.Context) bool {
+	return !apierrors.IsNotFound(c.outrigger.Get().AbsPath("/version").Do(ctx).Error())
 }
 
 func (c *clients) informer(resource, namespace, labelSelector string, example runtime.Object) cache.SharedIndexInformer {

@@ -168,6 +168,9 @@ func (s *Session) greet(ctx context.Context, pulse *pulse) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	summary, err := s.clients.summary(ctx)
+	if apierrors.IsNotFound(err) && !s.clients.isKubernetes(ctx) {
+		return errors.New("what answers at its address is not a Kubernetes API server")
+	}
 	if err != nil {
 		return err
 	}

@@ -57,6 +57,8 @@ func (a *Assessment) MayMove() bool {
 // Assess judges each of the targets that serve the pod's namespace.
 func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	m.prune(now)
+	j := m.journeyOf(pod.UID)
+	pod.Standing.Claim = j.allowForPreemption(pod.Standing.Claim, now)
 	a := &Assessment{pod: pod, now: now, verdicts: make(map[string]*verdict, len(targets))}
 	a.Stance, a.RecheckAt = stanceOf(pod.Standing, func(node string) bool {
 		return slices.ContainsFunc(targets, func(t Target) bool { return t.Node == node && t.Unavailable == "" })
@@ -64,12 +66,28 @@ func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	if offer := pod.Standing.Offer; offer != nil {
 		a.recheckBy(offer.Since.Add(AnswerTimeout))
 	}
-	j := m.journeyOf(pod.UID)
 	m.learn(a, j)
 	for i := range targets {
 		a.verdicts[targets[i].Node] = m.judge(a, j, &targets[i])
 	}
 	return a
+}
+
+// allowForPreemption puts off the deadline while victims are being evicted, or the
+// pod would go on to have victims in a second target.
+func (j *journey) allowForPreemption(claim *Hold, now time.Time) *Hold {
+	if claim == nil || claim.Answer.Reason != v1alpha1.ReasonPreempting {
+		j.preemptsUntil = time.Time{}
+		return claim
+	}
+	if j.preemptsUntil.IsZero() {
+		j.preemptsUntil = now.Add(preemptionAllowance)
+	}
+	extended := *claim
+	if j.preemptsUntil.After(claim.Deadline) {
+		extended.Deadline = j.preemptsUntil
+	}
+	return &extended
 }
 
 // learn notes what the pod's own claim says of its target.

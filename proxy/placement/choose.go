@@ -15,6 +15,9 @@ const (
 	// longShotRound is the round from which a pod also tries the targets that
 	// cannot grow, in case their summary misleads.
 	longShotRound = 4
+	// longShotPause is how long a "no" from such a target stands for a pod that has
+	// a candidate to lose.
+	longShotPause = time.Hour
 )
 
 // Choice is an offer to make.
@@ -66,11 +69,16 @@ func (m *Memory) Choose(a *Assessment, scores map[string]int64) *Choice {
 // have no room. Only its scheduler knows for sure, but asking costs a waiting
 // pod its candidate.
 func (a *Assessment) worthALongShot(v *verdict, j *journey) bool {
-	if v.refusal != nil && a.now.Before(v.refusal.retryAt) {
-		a.recheckBy(v.refusal.retryAt)
-		return false
-	}
 	claim := a.pod.Standing.Claim
+	if r := v.refusal; r != nil {
+		retryAt := r.retryAt
+		if claim != nil {
+			retryAt = r.at.Add(longShotPause)
+		}
+		if a.recheckBy(retryAt); a.now.Before(retryAt) {
+			return false
+		}
+	}
 	return claim == nil || !a.now.Before(claim.Deadline) || j.round >= longShotRound || v.mayPreempt()
 }
 

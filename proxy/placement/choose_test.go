@@ -180,6 +180,25 @@ func TestATargetThatCannotGrowIsTriedAtTheDeadline(t *testing.T) {
 	s.claimed("a", outOfStock)
 	s.pauses(timeout)
 	s.expect("Decline in b")
+
+	// Its answer then stands, so that the next candidate is kept.
+	s.declined("b", v1alpha1.ReasonUnschedulable)
+	s.expect("Wait in a")
+	s.claimed("a", outOfStock)
+	for range 5 {
+		s.pass(10 * time.Minute)
+		s.expect("stay")
+	}
+	s.pass(10 * time.Minute)
+	s.expect("Decline in b")
+}
+
+func TestAPreemptionIsSeenThroughPastTheDeadline(t *testing.T) {
+	s := newScenario(t, target("a"), target("b"))
+	s.claimed("a", preempting)
+	s.pass(timeout - time.Second)
+	s.pauses(preemptionAllowance)
+	s.expect("Wait in b")
 }
 
 func TestASilentSchedulerIsAvoided(t *testing.T) {

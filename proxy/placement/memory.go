@@ -24,6 +24,8 @@ const (
 	stockOutTTL = 10 * time.Minute
 	// muteTTL is how long a scheduler that did not answer is avoided.
 	muteTTL = time.Minute
+	// preemptionAllowance is the least time that victims get to stop.
+	preemptionAllowance = 5 * time.Minute
 	// retention outlasts the 5 minutes after which every waiting pod is looked at.
 	retention = 15 * time.Minute
 )
@@ -75,6 +77,8 @@ type journey struct {
 	movingSince time.Time
 	// nextRound is when it may go round again, once all have failed.
 	nextRound time.Time
+	// preemptsUntil is the end of the allowance for a preemption under way, or zero.
+	preemptsUntil time.Time
 }
 
 // NewMemory returns an empty Memory.

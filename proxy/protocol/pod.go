@@ -76,7 +76,8 @@ func nextUnclaimed(v View) PodStep {
 			return takeClaim(v, chaperon, 0)
 		}
 	}
-	if held := v.held(v.Offer); held != nil {
+	last, _ := lastClaim(v.Pod)
+	if held := v.held(v.Unclaimed(last)); held != nil {
 		return takeClaim(v, Chaperon{v.Offer.Node, held}, v.Offer.Timeout)
 	}
 	// Most offers are answered at once. To nominate each would cost two writes.

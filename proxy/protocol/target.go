@@ -113,19 +113,19 @@ func nextForClaimed(v View, claim *Claim, chaperon Chaperon) TargetStep {
 
 // nextForUnwanted clears away a chaperon that is neither claimed nor on offer.
 func nextForUnwanted(v View, claim *Claim, chaperon Chaperon) TargetStep {
-	// A claim that is still on its way would find the chaperon gone, and fail the
-	// pod. None can land once the pod has another, or has had this one.
+	// A claim that is still on its way, or that another leader has yet to make,
+	// would find the chaperon gone and fail the pod. None is made twice.
 	last, _ := lastClaim(v.Pod)
-	claimable := Pending(v.Pod) && claim == nil && !last.names(chaperon)
+	claimable := Pending(v.Pod) && !last.names(chaperon)
 	// Or else a target that deletes each held pod would fill up with chaperons.
 	ancient := !chaperon.CreationTimestamp.IsZero() && v.Now.Sub(chaperon.CreationTimestamp.Time) > latestClaim
 
 	switch phase := chaperon.Status.Phase; {
 	case chaperon.Status.PodUID == "", phase.Final() && !claimable, phase == v1alpha1.ChaperonDeclined && ancient:
 		return TargetStep{Action: Discard}
-	case phase.Final(), phase == v1alpha1.ChaperonBound && claimable:
+	case phase.Final(), phase == v1alpha1.ChaperonBound && claimable && claim == nil:
 		return TargetStep{}
-	case !claimable:
+	case !claimable, claim != nil:
 		return stop(v.Pod, chaperon)
 	case !chaperon.Spec.Withdraw:
 		return TargetStep{Action: Withdraw}

@@ -55,6 +55,7 @@ func TestNextInTarget(t *testing.T) {
 		{"one that a late claim could name is withdrawn", given{seen("a", held)}, "Withdraw?"},
 		{"once", given{seen("a", held), withdrawn}, ""},
 		{"and its verdict is kept for that claim", given{seen("a", declined)}, ""},
+		{"also while the pod waits elsewhere, as another leader may move it", given{claimedIn("b"), seen("a", declined)}, ""},
 		{"a forgotten delegate is left to be claimed", given{seen("a", bound)}, ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -70,10 +70,13 @@ func delegate(phase corev1.PodPhase) fact {
 
 // These are about the proxy pod, which is claimed in "a" if anywhere.
 
-func claimed(v *View) {
-	v.Pod.Status = *withClaim(v.Pod, Claim{Node: "a", Chaperon: "chaperon-a", PodUID: "pod-a"})
+func claimedIn(node string) fact {
+	return func(v *View) {
+		v.Pod.Status = *withClaim(v.Pod, Claim{Node: node, Chaperon: "chaperon-" + node, PodUID: types.UID("pod-" + node)})
+	}
 }
 
+func claimed(v *View)   { claimedIn("a")(v) }
 func cleared(v *View)   { claimed(v); v.Pod.Status = *withoutClaim(v.Pod, now) }
 func placed(v *View)    { claimed(v); v.Pod.Spec.NodeName, v.Pod.Status.Phase = "a", corev1.PodRunning }
 func succeeded(v *View) { v.Pod.Status.Phase = corev1.PodSucceeded }

@@ -146,7 +146,10 @@ func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
 	if r.Dispatcher.HasPods(state.Node) {
 		return false
 	}
-	unswept := r.Dispatcher.HasChaperons(state.Node) || state.Connecting()
+	// What is left there cannot be seen during an outage, which may be a short one.
+	unreachable := state.Problem != nil && state.Problem.Reason == fleet.ReasonUnreachable
+	outage := unreachable && state.ClusterID != "" && now.Sub(state.FailingSince) < r.SilenceTimeout
+	unswept := r.Dispatcher.HasChaperons(state.Node) || state.Connecting() || outage
 	return !unswept || now.Sub(state.DrainingSince) >= r.Dispatcher.DrainTimeout
 }
 

@@ -96,6 +96,21 @@ func TestRunningDelegateIsTakenAway(t *testing.T) {
 	}
 }
 
+func TestDelegateIsPreemptedWhileTheAgentIsDown(t *testing.T) {
+	f := alone(t)
+	priority := urgent(f)
+	f.AddDevices(one, 1)
+	pod := f.Submit("pod", fixture.RunsOnce, f.NeedsDevice())
+	delegate := f.AwaitRunningIn(pod, one)
+
+	restart := f.Kill(one, lab.Agent)
+	local := f.Pod("local", fixture.NotElected, f.NeedsDevice(), priority)
+	f.CreateForNow(one, local)
+	f.Await(one, delegate, "is preempted", func() error { return fixture.Want(delegate.DeletionTimestamp != nil, "it is not") })
+	restart()
+	awaitDisrupted(f, pod, corev1.PodReasonPreemptionByScheduler)
+}
+
 func TestTargetsNamespaceIsDeleted(t *testing.T) {
 	f := parallel(t)
 	pod := f.Submit("pod", preferring(two))

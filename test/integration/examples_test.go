@@ -2,7 +2,6 @@ package integration
 
 import (
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
@@ -79,10 +77,8 @@ func TestExamples(t *testing.T) {
 
 	t.Run("values-pack", func(t *testing.T) {
 		f := demo.For(t)
-		data, err := os.ReadFile(example("values-pack.yaml"))
+		values, err := lab.ReadValues(example("values-pack.yaml"))
 		f.Must(err)
-		var values lab.Values
-		f.Must(yaml.Unmarshal(data, &values))
 		f.Reinstall(values)
 		perNode := burst(f, 4, fixture.Needs("cpu", "2"), fixture.Needs("memory", "8Gi"))
 		if diff := cmp.Diff([]int{4}, slices.Collect(maps.Values(perNode))); diff != "" {

@@ -40,7 +40,12 @@ func TestFaultyTargetHoldsUpNoPod(t *testing.T) {
 			runElsewhere("first-")
 
 			// Later pods are not even offered to it.
-			f.AwaitMessage(f.Submit("pinned", fixture.OnlyIn(one)), "No target can take the pod", "["+one.Name+": ")
+			cause := ""
+			if name == "agent frozen" {
+				// The offers showed it. No probe can, until the agent's lease has run out.
+				cause = "it is not answering offers"
+			}
+			f.AwaitMessage(f.Submit("pinned", fixture.OnlyIn(one)), "No target can take the pod", "["+one.Name+": "+cause)
 
 			f.Kill(f.Source, lab.Proxy)()
 			runElsewhere("restarted-")
@@ -65,10 +70,11 @@ func TestSchedulerThatNeverAnswersIsLeft(t *testing.T) {
 }
 
 // BenchmarkFailover measures create to Running for a pod that is offered to a
-// target whose API server has just frozen, and for the pod after it.
+// target whose API server has just frozen, for the pod after it, and for the first
+// after a restart of the proxy.
 func BenchmarkFailover(b *testing.B) {
 	f := fixture.New(b, shared)
-	var first, next time.Duration
+	var first, next, restarted time.Duration
 	timed := func(name string) time.Duration {
 		start := time.Now()
 		f.AwaitPhase(f.Submit(name, preferring(one)), corev1.PodRunning)
@@ -77,6 +83,8 @@ func BenchmarkFailover(b *testing.B) {
 	for b.Loop() {
 		thaw := f.Freeze(one, lab.APIServer)
 		first, next = max(first, timed("first")), max(next, timed("next"))
+		f.Kill(f.Source, lab.Proxy)()
+		restarted = max(restarted, timed("restarted"))
 		thaw()
 		f.Clear()
 		f.AwaitFleet()
@@ -84,4 +92,5 @@ func BenchmarkFailover(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(first.Seconds(), "worst-first-pod-s")
 	b.ReportMetric(next.Seconds(), "worst-next-pod-s")
+	b.ReportMetric(restarted.Seconds(), "worst-after-restart-s")
 }

@@ -69,6 +69,7 @@ func TestLongOutageOfOutriggerEndsNoPod(t *testing.T) {
 	outOfService := corev1.Taint{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoSchedule}
 	f.Edit(f.Source, node, func() { node.Spec.Taints = append(node.Spec.Taints, outOfService) })
 	f.AwaitGone(f.Source, abandoned)
+	f.AwaitRunningIn(f.Submit(abandoned.Name, fixture.OnlyIn(three)), three)
 	f.Edit(f.Source, node, func() { node.Spec.Taints, _ = taints.DeleteTaint(node.Spec.Taints, &outOfService) })
 	restartAgent()
 	f.AwaitFleet()

@@ -222,3 +222,20 @@ func TestSecretThatLeadsToAnotherClusterEndsNoPod(t *testing.T) {
 		return fixture.Want(target.Status.ClusterID == summary.Status.ClusterID, "it has %+v", target.Status)
 	})
 }
+
+func TestTargetThatIsDeletedDuringAShortOutageIsSwept(t *testing.T) {
+	f := alone(t)
+	target, _ := joinNamespace(f, three)
+	pod := f.Submit("pod", fixture.OnlyInNamed(target.Name))
+	f.AwaitPhase(pod, corev1.PodRunning)
+	delegate := f.Delegate(pod, three)
+
+	restart := f.Kill(three, lab.APIServer)
+	f.AwaitReady(target, "Unreachable")
+	f.Delete(f.Source, pod, client.GracePeriodSeconds(0))
+	f.Delete(f.Source, target)
+	f.AwaitReady(target, "Draining")
+	restart()
+	f.AwaitGone(three, delegate)
+	f.AwaitGone(f.Source, target)
+}

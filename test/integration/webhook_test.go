@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -104,6 +105,13 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 	target := func(spec v1alpha1.TargetSpec) client.Object {
 		return &v1alpha1.Target{ObjectMeta: f.Meta("bad"), Spec: spec}
 	}
+	// The proxy could not decode these, and so would list no Target at all.
+	pool := func(fields string) client.Object {
+		objects, err := lab.DecodeManifests(fmt.Appendf(nil, `{apiVersion: outrigger.dev/v1alpha1, kind: Target,
+  metadata: {name: bad, namespace: %s}, spec: {self: true, scaleUp: {pools: [{name: gpu, %s}]}}}`, f.Namespace, fields))
+		f.Must(err)
+		return objects[0]
+	}
 	secret := &v1alpha1.KubeconfigSecret{Name: "kubeconfig"}
 	for _, test := range []struct {
 		object client.Object
@@ -119,6 +127,9 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 		{target(v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "x", Namespace: "kube-system"}}), []string{"its own namespace"}},
 		{target(v1alpha1.TargetSpec{Self: true, ExcludedLabelsRegexp: "("}), []string{"excludedLabelsRegexp", "regular expression"}},
 		{target(v1alpha1.TargetSpec{Self: true, ScaleUp: v1alpha1.ScaleUp{Timeout: &metav1.Duration{}}}), []string{"timeout", "at least 1s"}},
+		{pool(`allocatable: {cpu: "1e1.5"}`), []string{"allocatable.cpu", "should match"}},
+		{pool(`allocatable: {cpu: "1e999999999"}`), []string{"allocatable.cpu", "should match"}},
+		{pool(`allocatable: {}, taints: [{key: a, effect: NoExecute, timeAdded: "2026-01-01T00:00:00Z"}]`), []string{"remove timeAdded"}},
 		{&v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: "bad"}, Spec: v1alpha1.TargetSpec{KubeconfigSecret: secret}}, []string{"set kubeconfigSecret.namespace"}},
 		{&v1alpha1.Source{ObjectMeta: f.Meta("bad")}, []string{"set userName or serviceAccountName"}},
 	} {

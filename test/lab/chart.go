@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"outrigger.dev/outrigger/internal/document"
 )
 
 // Namespace is where the lab installs Outrigger.
@@ -21,6 +24,21 @@ const Namespace = "outrigger-system"
 //
 //	lab.Values{"source": lab.Values{"replicas": 1}}
 type Values = map[string]any
+
+// ReadValues reads a values file.
+func ReadValues(path string) (values Values, err error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = document.One(data)
+	}
+	if err == nil && data != nil {
+		err = json.Unmarshal(data, &values)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("chart values in %s: %w", path, err)
+	}
+	return values, nil
+}
 
 // render runs `helm template`. Each layer of values overrides those before it.
 func (c *Cluster) render(ctx context.Context, layers ...Values) ([]*unstructured.Unstructured, error) {
