@@ -57,8 +57,10 @@ first-build-notice:
 
 bin/controller-gen: PACKAGE = sigs.k8s.io/controller-tools/cmd/controller-gen
 bin/golangci-lint: PACKAGE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+bin/karpenter: PACKAGE = .
+bin/karpenter: hack/tools/karpenter/main.go
 
-bin/controller-gen bin/golangci-lint: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
+bin/controller-gen bin/golangci-lint bin/karpenter: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
 	$(call compile,$*,go build -C hack/tools/$* -o '$(CURDIR)/$@' $(PACKAGE) && touch $@)
 
 .PHONY: image
@@ -84,17 +86,30 @@ lab-down: ## Stop the clusters that `make lab` started
 .PHONY: test
 test: build ## Run the unit tests, then the suites that use the lab
 	go test $$(go list ./... | grep -v '^$(MODULE)/test/')
-	go test -count=1 -timeout 40m -p 1 ./test/...
+	go test -count=1 -timeout 40m -p 1 $$(go list ./test/... | grep -v '^$(MODULE)/test/e2e')
+
+.PHONY: e2e
+e2e: build bin/karpenter ## Run the suite that uses a real autoscaler, Karpenter
+	go test -count=1 -timeout 20m ./test/e2e/...
+
+SEED   ?= 1
+PODS   ?= 5000
+FAULTS ?= 200
+
+.PHONY: chaos
+chaos: build ## Run PODS pods through FAULTS faults, chosen by SEED, and check their history
+	go test -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -pods $(PODS) -faults $(FAULTS)
 
 .PHONY: generate
 generate: bin/controller-gen ## Generate the deep-copy functions and the CRDs
-	bin/controller-gen object crd paths=./pkg/apis/... output:crd:dir=$(CRD_DIR)
+	bin/controller-gen object paths=./pkg/apis/...
+	hack/generate-crds.sh $(CRD_DIR)
 
 # Generated files are compared with fresh ones, not with git, so this works in a dirty tree.
 .PHONY: verify
 verify: bin/controller-gen ## Check that generated files, go.mod and formatting are current
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
-	bin/controller-gen crd paths=./pkg/apis/... output:crd:dir="$$fresh" && \
+	hack/generate-crds.sh "$$fresh" && \
 	diff -ru $(CRD_DIR) "$$fresh" || { echo "The CRDs are out of date: run make generate"; exit 1; }
 	@for file in $$(find pkg/apis -name zz_generated.deepcopy.go); do \
 	  bin/controller-gen object paths=./$$(dirname $$file) output:stdout | diff -u $$file - || \
@@ -111,4 +126,4 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on all code, tests inclu
 
 .PHONY: help
 help: ## List these targets
-	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
