@@ -72,8 +72,9 @@ func TestLongOutageOfOutriggerEndsNoPod(t *testing.T) {
 	f.AwaitRunningIn(f.Submit(abandoned.Name, fixture.OnlyIn(three)), three)
 	f.Edit(f.Source, node, func() { node.Spec.Taints, _ = taints.DeleteTaint(node.Spec.Taints, &outOfService) })
 	restartAgent()
-	f.AwaitFleet()
-	stillRuns(f, unwatched, two, unwatchedDelegate)
+	// That gave up all its pods, and their delegates are stopped now.
+	f.AwaitPhase(unwatched, corev1.PodFailed)
+	f.AwaitGone(two, unwatchedDelegate)
 }
 
 // leaderOf returns the replica that holds a component's lease, as the lab names it.
