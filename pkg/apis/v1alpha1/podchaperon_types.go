@@ -49,6 +49,10 @@ type PodChaperonSpec struct {
 	// WhenFull says what the agent does when the scheduler finds no node.
 	WhenFull WhenFull `json:"whenFull"`
 
+	// Gang is the PodGroup that the pod belongs to. The agent makes a copy of it.
+	// +optional
+	Gang *Gang `json:"gang,omitempty"`
+
 	// Release is the UID of the one held pod that may be scheduled.
 	// +optional
 	// +kubebuilder:validation:Type=string
@@ -78,6 +82,21 @@ type SourcePod struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	PodUID types.UID `json:"podUID"`
+}
+
+// Gang describes a PodGroup of the source. Its namespace is the chaperon's.
+type Gang struct {
+	// APIGroup says which kind of PodGroup it is.
+	// +kubebuilder:validation:Enum=scheduling.x-k8s.io;scheduling.k8s.io
+	APIGroup string `json:"apiGroup"`
+
+	// Name of the PodGroup, in both clusters.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Spec of the copy.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec runtime.RawExtension `json:"spec"`
 }
 
 // WhenFull is what becomes of a pod for which no node has room.

@@ -22,6 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ClusterSource{}, &ClusterSourceList{},
 		&Source{}, &SourceList{},
 		&PodChaperon{}, &PodChaperonList{},
+		&PlacementPolicy{}, &PlacementPolicyList{},
 		&ClusterSummary{}, &ClusterSummaryList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -66,6 +66,26 @@ type TargetSpec struct {
 	// +kubebuilder:validation:XValidation:rule="''.matches(self) || !''.matches(self)",message="must be a regular expression in RE2 syntax"
 	ExcludedLabelsRegexp string `json:"excludedLabelsRegexp,omitempty"`
 
+	// SchedulerName is the scheduler there for pods that name none. The default
+	// is the cluster's own.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	SchedulerName string `json:"schedulerName,omitempty"`
+
+	// GangSchedulerName is a scheduler there that binds the pods of a
+	// scheduling.x-k8s.io PodGroup together or not at all. Without one, the target
+	// takes no such gangs.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	GangSchedulerName string `json:"gangSchedulerName,omitempty"`
+
+	// IgnoredResources are resources that the cluster can provide although its
+	// nodes do not show them, such as those of a scheduler extender.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	IgnoredResources []corev1.ResourceName `json:"ignoredResources,omitempty"`
+
 	// ScaleUp describes the cluster's node autoscaler.
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`

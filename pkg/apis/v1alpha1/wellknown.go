@@ -9,9 +9,13 @@ const (
 	// ProfileAnnotation names the scheduler profile that places a pod.
 	ProfileAnnotation = "outrigger.dev/profile"
 	// TargetConstraintsAnnotation holds, as YAML or JSON, the nodeSelector,
-	// affinity, tolerations and topologySpreadConstraints that choose a cluster.
+	// affinity, tolerations, topologySpreadConstraints and topology that choose a cluster.
 	TargetConstraintsAnnotation = "outrigger.dev/target-constraints"
 )
+
+// DeletionCostAnnotation repeats the pod-deletion-cost that a PlacementPolicy gave a
+// pod. A cost that differs from it is the user's.
+const DeletionCostAnnotation = "outrigger.dev/deletion-cost"
 
 // What a virtual node carries.
 const (

@@ -70,6 +70,24 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a regular expression in RE2 syntax
                   rule: '''''.matches(self) || !''''.matches(self)'
+              gangSchedulerName:
+                description: |-
+                  GangSchedulerName is a scheduler there that binds the pods of a
+                  scheduling.x-k8s.io PodGroup together or not at all. Without one, the target
+                  takes no such gangs.
+                maxLength: 253
+                type: string
+              ignoredResources:
+                description: |-
+                  IgnoredResources are resources that the cluster can provide although its
+                  nodes do not show them, such as those of a scheduler extender.
+                items:
+                  description: ResourceName is the name identifying various resources
+                    in a ResourceList.
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
               kubeconfigSecret:
                 description: KubeconfigSecret holds the address of the cluster and
                   inline credentials.
@@ -192,6 +210,12 @@ spec:
                     - message: must be a duration of at least 1s, such as 15m
                       rule: duration(self) >= duration('1s')
                 type: object
+              schedulerName:
+                description: |-
+                  SchedulerName is the scheduler there for pods that name none. The default
+                  is the cluster's own.
+                maxLength: 253
+                type: string
               self:
                 description: Self makes this very cluster a target. It needs the agent
                   installed here.

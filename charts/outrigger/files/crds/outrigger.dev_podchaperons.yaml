@@ -76,6 +76,29 @@ spec:
             description: PodChaperonSpec is the offer. What the source has said, it
               cannot take back.
             properties:
+              gang:
+                description: Gang is the PodGroup that the pod belongs to. The agent
+                  makes a copy of it.
+                properties:
+                  apiGroup:
+                    description: APIGroup says which kind of PodGroup it is.
+                    enum:
+                    - scheduling.x-k8s.io
+                    - scheduling.k8s.io
+                    type: string
+                  name:
+                    description: Name of the PodGroup, in both clusters.
+                    maxLength: 253
+                    type: string
+                  spec:
+                    description: Spec of the copy.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - apiGroup
+                - name
+                - spec
+                type: object
               release:
                 description: Release is the UID of the one held pod that may be scheduled.
                 maxLength: 64
