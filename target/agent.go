@@ -1,4 +1,5 @@
-// Package target is all that runs in a target cluster: the agent.
+// Package target is all that runs in a target cluster: the agent, and the optional
+// second scheduler.
 package target
 
 import (

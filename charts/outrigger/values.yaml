@@ -71,3 +71,36 @@ target:
   podAnnotations: {}
   podLabels: {}
   extraArgs: []
+
+# A second scheduler for a target, outrigger-scheduler, beside the cluster's own:
+# upstream's, with a Coscheduling plugin for gangs.
+scheduler:
+  enabled: false
+  replicas: 2
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+  nodeSelector: {}
+  tolerations: []
+  # When this is empty, the replicas prefer different nodes.
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
+
+  # Names of plugins to add to, and take from, upstream's defaults and Coscheduling.
+  plugins:
+    enabled: []
+    disabled: []
+  # These two are as in a KubeSchedulerConfiguration. For example:
+  # [{name: Coscheduling, args: {permitWaitingTimeSeconds: 120}}]
+  pluginConfig: []
+  extenders: []
+  # A Secret to mount at /etc/outrigger-tls, for the files in an extender's tlsConfig.
+  tlsSecret: ""
+
+# Install the CRD of scheduler-plugins' PodGroup. Gangs need it in the source and in
+# the target. Leave this off where something else installs it.
+podGroupCRD: false

@@ -156,6 +156,7 @@ func addUpFlags(cmd *cobra.Command, opts *lab.Options) {
 	cmd.Flags().IntVar(&opts.Targets, "targets", 3, "number of target clusters")
 	cmd.Flags().BoolVar(&opts.Autoscaler, "autoscaler", true, "let each target grow its GPU pool")
 	cmd.Flags().BoolVar(&opts.SkipProduct, "bare", false, "start the clusters without Outrigger")
+	cmd.Flags().BoolVar(&opts.NativePodGroups, "native-pod-groups", false, "serve Kubernetes' own PodGroup API in every cluster")
 	values := cmd.Flags().String("values", "", "file of chart values for every cluster")
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if *values != "" {

@@ -55,7 +55,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().Uint32VarP((*uint32)(&logging.Verbosity), "v", "v", 0, "Log verbosity.")
 	root.PersistentFlags().StringVar(&logging.Format, "logging-format", logging.Format, "Log format: text or json.")
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newProxy(), newAgent())
+	root.AddCommand(newProxy(), newAgent(), newScheduler())
 	return root
 }
 
@@ -86,5 +86,21 @@ func newAgent() *cobra.Command {
 		RunE:  func(command *cobra.Command, _ []string) error { return target.RunAgent(command.Context(), flags) },
 	}
 	flags.AddTo(command.Flags())
+	return command
+}
+
+func newScheduler() *cobra.Command {
+	var flags operator.Flags
+	var config string
+	command := &cobra.Command{
+		Use:   "scheduler",
+		Short: "Run in a target cluster, if wanted: a second scheduler, for gangs and extenders",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return target.RunScheduler(command.Context(), flags, config)
+		},
+	}
+	flags.AddTo(command.Flags())
+	command.Flags().StringVar(&config, "config", "", "KubeSchedulerConfiguration file, YAML or JSON. The default has one profile, outrigger-scheduler, with Coscheduling.")
 	return command
 }

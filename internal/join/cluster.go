@@ -101,6 +101,15 @@ func (c *cluster) find(ctx context.Context, s side) (*release, error) {
 	return nil, nil
 }
 
+// gangScheduler returns the name of the chart's scheduler for gangs, or "".
+func (c *cluster) gangScheduler(ctx context.Context) (string, error) {
+	var binding rbacv1.ClusterRoleBinding
+	if err := c.Get(ctx, client.ObjectKey{Name: "outrigger-scheduler"}, &binding); client.IgnoreNotFound(err) != nil {
+		return "", fmt.Errorf("look for a gang scheduler in the %s cluster: %w", c.side.name, err)
+	}
+	return binding.Annotations["outrigger.dev/gang-scheduler-name"], nil
+}
+
 // notInstalled says how to add a side to a cluster that has, at most, the other.
 func notInstalled(s side, other *release, contextName string) error {
 	command := fmt.Sprintf("helm install outrigger charts/outrigger --namespace outrigger-system --create-namespace"+

@@ -56,6 +56,8 @@ func (o Options) validate() error {
 type joiner struct {
 	Options
 	source, target *cluster
+	// gangScheduler is the target's, or "".
+	gangScheduler string
 }
 
 // Run joins the clusters, and returns when the ClusterTarget is Ready.
@@ -99,7 +101,10 @@ func (j *joiner) connect(ctx context.Context) (err error) {
 		return err
 	}
 	j.reportf("Target: cluster %s, with Outrigger in namespace %s", j.target.id, j.target.namespace)
-	return nil
+	if j.gangScheduler, err = j.target.gangScheduler(ctx); j.gangScheduler != "" {
+		j.reportf("Target: scheduler %s takes gangs", j.gangScheduler)
+	}
+	return err
 }
 
 // prepareAccess makes all that the ClusterTarget will refer to.

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -83,6 +84,7 @@ func (j *joiner) writeTarget(ctx context.Context, wanted access) (*v1alpha1.Clus
 	target := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: j.Name}}
 	result, err := controllerutil.CreateOrPatch(ctx, j.source, target, func() error {
 		wanted.applyTo(target)
+		target.Spec.GangSchedulerName = cmp.Or(target.Spec.GangSchedulerName, j.gangScheduler)
 		return checkReusable(target, j.target.id)
 	})
 	if err != nil {

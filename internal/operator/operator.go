@@ -1,4 +1,4 @@
-// Package operator is what the proxy and the agent share as programs: flags,
+// Package operator is what the proxy, the agent and the scheduler share as programs: flags,
 // the connection to their own cluster, leader election and probes.
 package operator
 
@@ -33,7 +33,7 @@ const (
 	defaultRenewDeadline = 10 * time.Second
 )
 
-// Flags are the options of both programs.
+// Flags are the options of every program.
 type Flags struct {
 	Kubeconfig  string
 	Namespace   string

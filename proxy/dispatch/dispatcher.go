@@ -20,8 +20,11 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"outrigger.dev/outrigger/internal/echo"
+	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/podwrite"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
@@ -35,6 +38,8 @@ type Options struct {
 	Informers informers.SharedInformerFactory
 	Recorder  events.EventRecorder
 	Fleet     *fleet.Fleet
+	// Ledger is kept current by the dispatcher.
+	Ledger *ledger.Ledger
 	// Pods holds every proxy pod, finished ones too.
 	Pods cache.SharedIndexInformer
 	// Declared reports whether a Target exists for a virtual node, even one that
@@ -50,8 +55,8 @@ type Options struct {
 // the Dispatcher.
 type Listener interface {
 	// Declined and Bound give a target's verdict, before the pod's standing shows it.
-	Declined(pod *corev1.Pod, node, reason, message string)
-	Bound(pod *corev1.Pod, node string)
+	Declined(pod *corev1.Pod, place placement.Place, reason, message string)
+	Bound(pod *corev1.Pod, place placement.Place)
 	// Changed says that a pending pod's standing may be different.
 	Changed(pod *corev1.Pod)
 }
@@ -66,6 +71,8 @@ type Dispatcher struct {
 	namespaces corelisters.NamespaceLister
 	queue      *worker.Queue[cache.ObjectName]
 	echo       echo.Tracker
+	// podsSeen is done once the ledger has every pod.
+	podsSeen cache.DoneChecker
 
 	mu      sync.Mutex
 	files   map[cache.ObjectName]*file
@@ -81,10 +88,11 @@ type file struct {
 	changed chan struct{}
 
 	// The rest is about the pod with this UID.
-	uid         types.UID
-	offer       *protocol.Offer
-	explanation string
-	vanished    types.UID
+	uid               types.UID
+	offer             *protocol.Offer
+	explanation       string
+	cleared, recalled string
+	vanished          types.UID
 }
 
 // New returns a Dispatcher that handles the fleet's sessions. It needs a
@@ -114,6 +122,11 @@ func (d *Dispatcher) SetListener(listener Listener) {
 	d.listener = listener
 }
 
+// WaitForLedger reports true once the ledger has every pod, or false when ctx ends.
+func (d *Dispatcher) WaitForLedger(ctx context.Context) bool {
+	return cache.WaitFor(ctx, "", d.podsSeen)
+}
+
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
@@ -137,6 +150,7 @@ func (d *Dispatcher) viewLocked(name cache.ObjectName) protocol.View {
 		v.Chaperons = f.chaperons
 		if v.Pod != nil && v.Pod.UID == f.uid {
 			v.Offer, v.Explanation, v.Vanished = f.offer, f.explanation, f.vanished
+			v.Cleared, v.Recalled = f.cleared, f.recalled
 		}
 	}
 	return v
@@ -176,8 +190,25 @@ func (d *Dispatcher) edit(name cache.ObjectName, change func(f *file, pod *corev
 	} else {
 		d.files[name] = f
 	}
-	d.enqueueLocked(name, f, pod)
+	claim := protocol.ClaimOf(pod)
+	d.Ledger.Set(name, entryOf(pod, claim, f.offer))
+	d.enqueueLocked(name, f, pod, claim)
 	d.mu.Unlock()
+}
+
+// entryOf returns nil for a pod that neither has a place nor wants one.
+func entryOf(pod *corev1.Pod, claim *protocol.Claim, offer *protocol.Offer) *ledger.Entry {
+	if claim == nil && !protocol.Pending(pod) || podstatus.Terminal(&pod.Status) {
+		return nil
+	}
+	entry := &ledger.Entry{Pod: pod}
+	if claim != nil {
+		entry.Claim = claim.Place
+	}
+	if offer != nil {
+		entry.Offer = offer.Place
+	}
+	return entry
 }
 
 // follow forgets what was about an earlier pod.
@@ -191,7 +222,7 @@ func (f *file) follow(pod *corev1.Pod) {
 	}
 }
 
-func (d *Dispatcher) enqueueLocked(name cache.ObjectName, f *file, pod *corev1.Pod) {
+func (d *Dispatcher) enqueueLocked(name cache.ObjectName, f *file, pod *corev1.Pod, claim *protocol.Claim) {
 	if pod != nil {
 		d.queue.Add(name)
 	}
@@ -201,7 +232,7 @@ func (d *Dispatcher) enqueueLocked(name cache.ObjectName, f *file, pod *corev1.P
 	if f.offer != nil {
 		d.lanes[f.offer.Node].add(name)
 	}
-	if claim := protocol.ClaimOf(pod); claim != nil {
+	if claim != nil {
 		d.lanes[claim.Node].add(name)
 	}
 }

@@ -14,20 +14,32 @@ import (
 
 // What the scheduler calls. None of it does I/O.
 
-const defaultScaleUpTimeout = 15 * time.Minute
-
 // Offer has the pod offered to a target, in place of any earlier offer. A claim
 // elsewhere is withdrawn once that target holds the pod.
-func (d *Dispatcher) Offer(pod *corev1.Pod, node string, whenFull v1alpha1.WhenFull) {
-	offer := &protocol.Offer{Node: node, WhenFull: whenFull, Timeout: defaultScaleUpTimeout, Since: time.Now()}
-	if target := d.Fleet.Get(node); target != nil && target.ScaleUp.Timeout != nil {
-		offer.Timeout = target.ScaleUp.Timeout.Duration
-	}
+func (d *Dispatcher) Offer(pod *corev1.Pod, offer protocol.Offer) {
 	d.edit(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
 		if f.uid == pod.UID {
 			d.attempt++
-			offer.Chaperon = names.Chaperon(pod.Name, pod.UID, d.attempt)
-			f.offer = offer
+			offer.Chaperon, offer.Since = names.Chaperon(pod.Name, pod.UID, d.attempt), time.Now()
+			f.offer = &offer
+		}
+	})
+}
+
+// Clear lets the pod's claim be released, if it is still for that chaperon.
+func (d *Dispatcher) Clear(pod *corev1.Pod, chaperon string) {
+	d.edit(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
+		if f.uid == pod.UID {
+			f.cleared = chaperon
+		}
+	})
+}
+
+// Recall has the pod's claim withdrawn, if it is still for that chaperon.
+func (d *Dispatcher) Recall(pod *corev1.Pod, chaperon string) {
+	d.edit(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
+		if f.uid == pod.UID {
+			f.recalled = chaperon
 		}
 	})
 }
@@ -80,11 +92,12 @@ func (d *Dispatcher) Progress(pod *corev1.Pod) Progress {
 	progress.Pod = v.Pod
 	claim := protocol.ClaimOf(v.Pod)
 	if claim != nil {
-		progress.Claim = holdOf(claim.Node, claim.Since.Time, v.Claimed(claim))
+		progress.Claim = holdOf(claim.Place, claim.Chaperon, claim.Since.Time, v.Claimed(claim))
+		progress.Claim.Withdrawn = progress.Claim.Withdrawn || v.Recalled == claim.Chaperon
 		progress.Claim.Deadline = claim.Deadline.Time
 	}
 	if offer := v.Unclaimed(claim); offer != nil {
-		progress.Offer = holdOf(offer.Node, offer.Since, v.Find(offer.Node, offer.Chaperon))
+		progress.Offer = holdOf(offer.Place, offer.Chaperon, offer.Since, v.Find(offer.Node, offer.Chaperon))
 	}
 	for _, chaperon := range v.Chaperons {
 		if claim == nil && d.standsInTheWay(chaperon, pod) {
@@ -108,10 +121,10 @@ func (d *Dispatcher) standsInTheWay(chaperon protocol.Chaperon, pod *corev1.Pod)
 	return target != nil && !target.Agentless()
 }
 
-func holdOf(node string, since time.Time, chaperon *v1alpha1.PodChaperon) *placement.Hold {
-	hold := &placement.Hold{Node: node, Since: since}
+func holdOf(place placement.Place, name string, since time.Time, chaperon *v1alpha1.PodChaperon) *placement.Hold {
+	hold := &placement.Hold{Place: place, Chaperon: name, Since: since}
 	if chaperon != nil {
-		hold.Withdrawn, hold.Answer = chaperon.Spec.Withdraw, chaperon.Status
+		hold.Released, hold.Withdrawn, hold.Answer = chaperon.Spec.Release != "", chaperon.Spec.Withdraw, chaperon.Status
 	}
 	return hold
 }

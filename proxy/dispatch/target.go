@@ -130,7 +130,7 @@ func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step 
 
 func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer *protocol.Offer) error {
 	name := cache.MetaObjectToName(pod)
-	template, err := encodedTemplate(pod)
+	template, err := encodedTemplate(pod, offer)
 	if err != nil {
 		d.refused(pod, offer, err)
 		return nil
@@ -150,6 +150,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
 			Template: runtime.RawExtension{Raw: template},
 			WhenFull: offer.WhenFull,
+			Gang:     offer.Gang,
 		},
 	}, metav1.CreateOptions{})
 	switch {
@@ -170,17 +171,18 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 	return nil
 }
 
-func encodedTemplate(pod *corev1.Pod) ([]byte, error) {
+func encodedTemplate(pod *corev1.Pod, offer *protocol.Offer) ([]byte, error) {
 	template, err := translate.Template(pod)
 	if err != nil {
 		return nil, err
 	}
+	offer.Adaptation.ApplyTo(template)
 	return json.Marshal(template)
 }
 
 // refused ends an offer that never became a chaperon.
 func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
-	d.declined(pod, offer.Node, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
+	d.declined(pod, offer.Place, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
 	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
 		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
 			f.offer = nil

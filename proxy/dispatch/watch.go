@@ -12,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -40,13 +41,12 @@ func (d *Dispatcher) watch(nodes cache.SharedIndexInformer) error {
 	if err != nil {
 		return err
 	}
-	_, err = d.Pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	registration, err := d.Pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    d.podSeen,
 		DeleteFunc: d.podSeen,
 		UpdateFunc: func(before, after any) {
 			d.podSeen(after)
-			pod := after.(*corev1.Pod)
-			if protocol.Pending(pod) && !equality.Semantic.DeepEqual(protocol.ClaimOf(before.(*corev1.Pod)), protocol.ClaimOf(pod)) {
+			if pod := after.(*corev1.Pod); protocol.Pending(pod) && redirected(before.(*corev1.Pod), pod) {
 				d.listener.Changed(pod)
 			}
 		},
@@ -54,12 +54,20 @@ func (d *Dispatcher) watch(nodes cache.SharedIndexInformer) error {
 	if err != nil {
 		return err
 	}
+	d.podsSeen = registration.HasSyncedChecker()
 	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
 		if node := after.(*corev1.Node); !equality.Semantic.DeepEqual(before.(*corev1.Node).Spec.Taints, node.Spec.Taints) {
 			d.revisit(node.Name)
 		}
 	}})
 	return err
+}
+
+// redirected reports a new claim, or a new hint. Upstream ignores a change of status.
+func redirected(before, after *corev1.Pod) bool {
+	claim := protocol.ClaimOf(after)
+	return !equality.Semantic.DeepEqual(protocol.ClaimOf(before), claim) ||
+		claim == nil && before.Status.NominatedNodeName != after.Status.NominatedNodeName
 }
 
 func (d *Dispatcher) podSeen(obj any) {
@@ -163,20 +171,23 @@ func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) 
 }
 
 func (d *Dispatcher) passOnVerdict(name cache.ObjectName, node string, chaperon *v1alpha1.PodChaperon) {
-	pod := d.pod(name)
+	d.mu.Lock()
+	v := d.viewLocked(name)
+	d.mu.Unlock()
+	place, wanted := v.PlaceOf(protocol.Chaperon{Node: node, PodChaperon: chaperon})
 	switch {
-	case !protocol.Pending(pod) || pod.UID != chaperon.Spec.Source.PodUID:
+	case !wanted:
 	case chaperon.Status.Phase == v1alpha1.ChaperonDeclined:
-		d.declined(pod, node, chaperon.Name, chaperon.Status.Reason, chaperon.Status.Message)
+		d.declined(v.Pod, place, chaperon.Name, chaperon.Status.Reason, chaperon.Status.Message)
 	case chaperon.Status.NodeName != "":
-		d.listener.Bound(pod, node)
+		d.listener.Bound(v.Pod, place)
 	}
 }
 
 // declined passes on a refusal without the name of the attempt, so that it reads
 // the same for each retry, each target and each pod that it holds for.
-func (d *Dispatcher) declined(pod *corev1.Pod, node, chaperon, reason, message string) {
+func (d *Dispatcher) declined(pod *corev1.Pod, place placement.Place, chaperon, reason, message string) {
 	message = strings.ReplaceAll(message, `pods "`+chaperon+`"`, "the pod")
 	message = strings.ReplaceAll(message, ` "`+chaperon+`"`, "")
-	d.listener.Declined(pod, node, reason, text.Truncate(message, text.MaxMessage))
+	d.listener.Declined(pod, place, reason, text.Truncate(message, text.MaxMessage))
 }

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/internal/document"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/topology"
 )
 
 // Admiralty's names mean here what they mean there. Its no-reservation and
@@ -37,8 +39,14 @@ func checkAnnotationKeys(annotations map[string]string) error {
 	return nil
 }
 
+// clusterWishes is the content of the annotation that chooses a cluster.
+type clusterWishes struct {
+	constraints
+	Topology topology.Rules `json:"topology"`
+}
+
 // statedClusterConstraints returns the constraints in an annotation, or nil.
-func statedClusterConstraints(annotations map[string]string) (*constraints, error) {
+func statedClusterConstraints(annotations map[string]string) (*clusterWishes, error) {
 	for _, key := range []string{v1alpha1.TargetConstraintsAnnotation, admiraltyConstraints} {
 		value, ok := annotations[key]
 		if !ok {
@@ -46,14 +54,14 @@ func statedClusterConstraints(annotations map[string]string) (*constraints, erro
 		}
 		parsed, err := parseConstraints(value)
 		if err != nil {
-			return nil, fmt.Errorf("annotation %s: %w: write YAML or JSON with any of nodeSelector, affinity, tolerations and topologySpreadConstraints", key, err)
+			return nil, fmt.Errorf("annotation %s: %w: write YAML or JSON with any of nodeSelector, affinity, tolerations, topologySpreadConstraints and topology", key, err)
 		}
 		return parsed, nil
 	}
 	return nil, nil
 }
 
-func parseConstraints(value string) (*constraints, error) {
+func parseConstraints(value string) (*clusterWishes, error) {
 	if len(value) > maxConstraintsBytes {
 		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(value), maxConstraintsBytes)
 	}
@@ -61,7 +69,7 @@ func parseConstraints(value string) (*constraints, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed := &constraints{}
+	parsed := &clusterWishes{}
 	if encoded == nil {
 		return parsed, nil
 	}
@@ -75,5 +83,5 @@ func parseConstraints(value string) (*constraints, error) {
 	if len(unknown) > 0 {
 		return nil, unknown[0]
 	}
-	return parsed, nil
+	return parsed, parsed.Topology.Validate(field.NewPath("topology")).ToAggregate()
 }

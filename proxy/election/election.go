@@ -16,6 +16,7 @@ import (
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/topology"
 )
 
 // RecordAnnotation marks a proxy pod, and holds its record as JSON.
@@ -32,6 +33,8 @@ type record struct {
 	// Node chooses a node in the target, and Cluster a virtual node.
 	Node    constraints `json:"node,omitzero"`
 	Cluster constraints `json:"cluster,omitzero"`
+	// Topology is applied afresh in each scheduling cycle.
+	Topology topology.Rules `json:"topology,omitzero"`
 }
 
 // NamespaceEnabled reports whether pods may opt in under these namespace labels.
@@ -106,9 +109,15 @@ func Restore(pod *corev1.Pod) error {
 	return nil
 }
 
+// TopologyOf returns the topology rules that a proxy pod was created with.
+func TopologyOf(pod *corev1.Pod) (topology.Rules, error) {
+	saved, err := recordOf(pod)
+	return saved.Topology, err
+}
+
 func steersElection(annotation string) bool {
 	switch annotation {
-	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation:
+	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.DeletionCostAnnotation:
 		return true
 	default:
 		return strings.HasPrefix(annotation, admiraltyPrefix)
@@ -160,7 +169,7 @@ func (r *record) chooseCluster(pod *corev1.Pod) error {
 	case err != nil:
 		return err
 	case stated != nil:
-		r.Cluster = *stated
+		r.Cluster, r.Topology = stated.constraints, stated.Topology
 	case metav1.HasAnnotation(pod.ObjectMeta, admiraltyUseSpec):
 		r.Cluster, r.Node = r.Cluster.and(r.Node), constraints{}
 	}

@@ -3,7 +3,9 @@ package fleet
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -14,7 +16,9 @@ type Member struct {
 	Node string
 	// Name and Namespace are those of the Target. A ClusterTarget has no namespace.
 	Name, Namespace string
-	ScaleUp         v1alpha1.ScaleUp
+	// Labels are the Target's own.
+	Labels map[string]string
+	Spec   v1alpha1.TargetSpec
 	// ClusterID, if set, is the only cluster that the credentials may lead to.
 	ClusterID types.UID
 	// DrainingSince is when the drain of a deleted Target began, or zero.
@@ -24,6 +28,11 @@ type Member struct {
 // Serves reports whether the pods of a namespace may use the target.
 func (m *Member) Serves(namespace string) bool {
 	return m.Namespace == "" || m.Namespace == namespace
+}
+
+// ScaleUpTimeout returns how long a pod may wait there for new nodes.
+func (m *Member) ScaleUpTimeout() time.Duration {
+	return ptr.Deref(m.Spec.ScaleUp.Timeout, metav1.Duration{Duration: 15 * time.Minute}).Duration
 }
 
 // Draining reports whether the Target is being deleted.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -22,8 +24,20 @@ const (
 
 // Choice is an offer to make.
 type Choice struct {
-	Node     string
+	Place
 	WhenFull v1alpha1.WhenFull
+	// SchedulerName and Affinity are what the pod gets there.
+	SchedulerName string
+	Affinity      *corev1.Affinity
+}
+
+func (v *verdict) choice(whenFull v1alpha1.WhenFull) *Choice {
+	return &Choice{Place: v.Place, WhenFull: whenFull, SchedulerName: v.demand.scheduler, Affinity: v.target.Affinity}
+}
+
+// At returns the offer to make at a place that is open.
+func (a *Assessment) At(place Place) *Choice {
+	return a.verdictAt(place).choice(v1alpha1.WhenFullWait)
 }
 
 // Choose picks the target that should make room for a pod that fits nowhere, or
@@ -34,13 +48,15 @@ func (m *Memory) Choose(a *Assessment, scores map[string]int64) *Choice {
 		return nil
 	}
 	j := m.journeyOf(a.pod.UID)
-	var options []*verdict
-	for node := range scores {
-		if v := a.verdicts[node]; v != nil && v.mayTry && (v.target.canGrow() || a.worthALongShot(v, j)) {
-			options = append(options, v)
-		}
+	options := a.awaited
+	if len(options) == 0 {
+		options = a.verdicts()
 	}
-	failed := func(v *verdict) bool { _, ok := j.failed[v.target.Node]; return ok }
+	options = slices.DeleteFunc(slices.Clone(options), func(v *verdict) bool {
+		_, permitted := scores[v.Node]
+		return !permitted || !v.mayTry || !v.target.canGrow() && !a.worthALongShot(v, j)
+	})
+	failed := func(v *verdict) bool { _, ok := j.failed[v.site()]; return ok }
 	if len(options) == 0 {
 		return nil
 	}
@@ -53,16 +69,16 @@ func (m *Memory) Choose(a *Assessment, scores map[string]int64) *Choice {
 	best := slices.MinFunc(options, func(x, y *verdict) int {
 		return cmp.Or(
 			slices.Compare(m.rank(a, j, x), m.rank(a, j, y)),
-			cmp.Compare(scores[y.target.Node], scores[x.target.Node]),
+			cmp.Compare(scores[y.Node], scores[x.Node]),
 			// All pods break a tie alike, so that they share new nodes.
-			cmp.Compare(x.target.Node, y.target.Node),
+			cmp.Compare(x.Node, y.Node),
 		)
-	}).target
+	})
 	a.recheckBy(a.now.Add(AnswerTimeout))
-	if !best.canGrow() {
-		return &Choice{best.Node, v1alpha1.WhenFullDecline}
+	if !best.target.canGrow() {
+		return best.choice(v1alpha1.WhenFullDecline)
 	}
-	return &Choice{best.Node, v1alpha1.WhenFullWait}
+	return best.choice(v1alpha1.WhenFullWait)
 }
 
 // worthALongShot reports whether to ask a target that cannot grow and seems to
@@ -97,18 +113,17 @@ func (a *Assessment) goRoundAgain(j *journey) bool {
 		a.recheckBy(j.nextRound)
 		return false
 	}
-	j.round, j.nextRound, j.waitedAt = j.round+1, time.Time{}, ""
-	maps.DeleteFunc(j.failed, func(node, _ string) bool { return claim == nil || node != claim.Node })
+	j.round, j.nextRound, j.waitedAt = j.round+1, time.Time{}, site{}
+	maps.DeleteFunc(j.failed, func(at site, _ string) bool { return claim == nil || at != claim.site() })
 	return true
 }
 
 // rank orders targets by the criteria below, the most important first. Less is better.
 func (m *Memory) rank(a *Assessment, j *journey, v *verdict) []int64 {
-	node := v.target.Node
 	// Back to where it waited, so that only one cluster buys a node for it.
-	elsewhere := node != j.waitedAt && node != a.pod.Nominated
+	elsewhere := v.site() != j.waitedAt && v.Node != a.pod.Nominated
 	var stockOut int64
-	if at := m.stockOuts[shapeAt{node, a.pod.Demand.size}]; a.now.Sub(at) < stockOutTTL && !v.mayPreempt() {
+	if at := m.stockOutAt(v, a.now); !at.IsZero() && !v.mayPreempt() {
 		stockOut = at.UnixNano()
 	}
 	prospect := v.estimate.prospect
@@ -117,6 +132,8 @@ func (m *Memory) rank(a *Assessment, j *journey, v *verdict) []int64 {
 	}
 	return []int64{
 		oneIf(!v.target.canGrow() && !v.mayPreempt()),
+		// A policy outranks a hint, but not experience.
+		int64(v.stage.Resort) + oneIf(a.pod.Stages != nil && stockOut != 0)*int64(2*len(a.stages)),
 		oneIf(elsewhere),
 		oneIf(!v.hasRoom),
 		stockOut,

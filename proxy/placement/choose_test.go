@@ -29,7 +29,7 @@ func (s *scenario) nextPod(spec ...string) {
 
 func (s *scenario) declined(node, reason string) {
 	s.pod.Standing = Standing{}
-	s.memory.Declined(s.pod.UID, s.pod.Demand, node, reason, "its own words", s.now)
+	s.memory.Declined(s.pod.UID, s.pod.Demand, Place{Node: node}, reason, "its own words", s.now)
 }
 
 // expect runs a cycle, which must end in "room in a", "Wait in a", "Decline in a" or "stay".
@@ -45,13 +45,13 @@ func (s *scenario) expect(want string) *Assessment {
 func (s *scenario) decide(a *Assessment) string {
 	scores := map[string]int64{}
 	for _, t := range s.targets {
-		if ok, _ := a.HasRoom(t.Node); ok {
-			return "room in " + t.Node
+		if choice := a.Room(t.Node); choice != nil {
+			return "room in " + a.nameOf(choice.Place)
 		}
 		scores[t.Node] = s.scores[t.Node]
 	}
 	if choice := s.memory.Choose(a, scores); choice != nil {
-		return string(choice.WhenFull) + " in " + choice.Node
+		return string(choice.WhenFull) + " in " + a.nameOf(choice.Place)
 	}
 	return "stay"
 }
@@ -126,7 +126,7 @@ func TestAdmissionIsAskedAgainWithBackoff(t *testing.T) {
 		s.pauses(seconds * time.Second)
 		s.expect("room in a")
 	}
-	s.memory.Bound(s.pod.UID, s.pod.Demand, "a")
+	s.memory.Bound(s.pod.UID, s.pod.Demand, Place{Node: "a"})
 	s.declined("a", v1alpha1.ReasonWithdrawn)
 	s.expect("room in a")
 	s.declined("a", v1alpha1.ReasonRefused)

@@ -3,14 +3,18 @@
 package placement
 
 import (
+	"cmp"
 	"encoding/json"
 	"hash/maphash"
 	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
@@ -32,11 +36,17 @@ func Amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
 // Demand is what a pod needs of a node in a target.
 type Demand struct {
 	requests    Resources
+	selector    map[string]string
 	nodes       nodeSelector
 	tolerations []corev1.Toleration
 	// preempts is the priority below which the pod may evict others, or nil.
 	preempts  *int32
 	scheduler string
+
+	// members are set for a gang, which has no requests of its own: one for each
+	// kind of pod, with the number of such pods in count.
+	members []*Demand
+	count   int64
 
 	// size is equal for pods that need the same kind of node, so that a stock-out
 	// met by one warns the rest. spec is equal only for pods that admission and
@@ -49,7 +59,7 @@ type shape uint64
 // DemandOf returns the demand of a proxy pod, given the pod that would run for it.
 func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 	spec := template.Spec
-	d := &Demand{requests: Resources{corev1.ResourcePods: 1}, tolerations: spec.Tolerations, scheduler: spec.SchedulerName}
+	d := &Demand{requests: Resources{corev1.ResourcePods: 1}, selector: spec.NodeSelector, tolerations: spec.Tolerations, scheduler: spec.SchedulerName, count: 1}
 
 	// The source's overhead stands in for the one that the target will add.
 	spec.Overhead = proxy.Spec.Overhead
@@ -65,12 +75,65 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 
 	d.size = shapeOf(d.requests, spec.NodeSelector, affinity.RequiredNodes(&spec), spec.Tolerations)
 	spec.Hostname, spec.HostnameOverride = "", nil
-	labels := maps.Clone(template.Labels)
-	for _, key := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
-		delete(labels, key)
-	}
-	d.spec = shapeOf(proxy.Namespace, labels, &spec)
+	d.spec = shapeOf(proxy.Namespace, SharedLabels(template.Labels), &spec)
 	return d
+}
+
+// SharedLabels returns a pod's labels, less those that tell it from its siblings.
+func SharedLabels(all map[string]string) map[string]string {
+	shared := maps.Clone(all)
+	for _, key := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
+		delete(shared, key)
+	}
+	return shared
+}
+
+// GangDemand returns the demand of pods that need room in one target together.
+func GangDemand(gang types.UID, pods []*Demand) *Demand {
+	d := &Demand{members: []*Demand{}, spec: shapeOf(gang)}
+	for _, pod := range pods {
+		if i := slices.IndexFunc(d.members, func(kind *Demand) bool { return kind.size == pod.size }); i >= 0 {
+			d.members[i].count++
+		} else {
+			d.members = append(d.members, new(*pod))
+		}
+		// Sums do not depend on the order.
+		d.size, d.scheduler = d.size+pod.size, pod.scheduler
+	}
+	return d
+}
+
+// at returns the demand as it would be in a place, or else why the pod cannot go there.
+func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
+	there := *d
+	there.scheduler = d.schedulerIn(t)
+	if len(t.IgnoredResources) > 0 {
+		there.requests = maps.Clone(d.requests)
+		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return slices.Contains(t.IgnoredResources, name) })
+	}
+	if place.NodeSelector != "" || t.Affinity != nil {
+		added := place.NodeLabels()
+		if labels.Conflicts(d.selector, added) {
+			conflict = "the pod's nodeSelector contradicts the tier's"
+		}
+		there.nodes = d.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
+	}
+	there.members = slices.Clone(d.members)
+	for i, member := range d.members {
+		var own string
+		there.members[i], own = member.at(place, t)
+		conflict = cmp.Or(conflict, own)
+	}
+	return &there, conflict
+}
+
+func (d *Demand) schedulerIn(t *Target) string {
+	return cmp.Or(t.GangScheduler, d.scheduler, t.Scheduler)
+}
+
+// Requests reports whether the pod asks for any of the resources.
+func (d *Demand) Requests(names []corev1.ResourceName) bool {
+	return slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return d.requests[name] > 0 })
 }
 
 var shapeSeed = maphash.MakeSeed()

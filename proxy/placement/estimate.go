@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -23,6 +25,17 @@ type Target struct {
 	ScaleUp     v1alpha1.ScaleUp
 	// Unreported is what this source has sent there beyond what Summary knows of.
 	Unreported Resources
+	// IgnoredResources are those that it has although its nodes do not show them.
+	IgnoredResources []corev1.ResourceName
+	// Scheduler is the one for pods that name none.
+	Scheduler string
+
+	// The rest depends on the pod. Barred is why it may not go there, or "".
+	Barred string
+	// GangScheduler, if set, replaces the scheduler that it names.
+	GangScheduler string
+	// Affinity is what its topology rules add there, or nil.
+	Affinity *corev1.Affinity
 }
 
 func (t *Target) canGrow() bool {
@@ -55,7 +68,26 @@ type estimate struct {
 	shortfall string
 }
 
+// estimateOf counts a gang as one, and goes by the kind of member that is worst off.
 func estimateOf(d *Demand, t *Target) estimate {
+	if d.members == nil {
+		return estimateOfKind(d, t)
+	}
+	worst := estimate{slots: math.MaxInt32, spare: math.MaxInt32}
+	for _, kind := range d.members {
+		e := estimateOfKind(kind, t)
+		if e.spare > 0 && e.spare < kind.count {
+			e.shortfall = fmt.Sprintf("room for %d of %d pods", e.spare, kind.count)
+		}
+		worst = estimate{
+			slots: min(worst.slots, e.slots/kind.count), spare: min(worst.spare, e.spare/kind.count),
+			prospect: max(worst.prospect, e.prospect), shortfall: cmp.Or(worst.shortfall, e.shortfall),
+		}
+	}
+	return worst
+}
+
+func estimateOfKind(d *Demand, t *Target) estimate {
 	e := estimate{prospect: byUnknownPool}
 	if len(t.ScaleUp.Pools) > 0 {
 		e.prospect = byUndeclaredPool

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -49,26 +48,33 @@ func (m *Memory) WorthExplaining(a *Assessment, choice *Choice) bool {
 // holds the virtual nodes that the pod's constraints rule out, with the reason.
 // The text changes only when the facts do, because each change is a write.
 func (a *Assessment) Explain(choice *Choice, excluded map[string]string) string {
-	if len(a.verdicts) == 0 && a.pod.Standing.Claim == nil {
+	if len(a.targets) == 0 && a.pod.Standing.Claim == nil {
 		return NoTargets
 	}
 	headline, focus := a.headline(choice)
 
+	var verdicts []*verdict
+	for _, stage := range a.stages {
+		verdicts = append(verdicts, slices.SortedFunc(slices.Values(stage), func(x, y *verdict) int { return cmp.Compare(x.Node, y.Node) })...)
+	}
+	slices.SortStableFunc(verdicts, func(x, y *verdict) int { return cmp.Compare(oneIf(x.Place != focus), oneIf(y.Place != focus)) })
+
 	var answers []string
 	names := map[string][]string{}
-	nodes := slices.SortedFunc(maps.Keys(a.verdicts), func(x, y string) int {
-		return cmp.Or(cmp.Compare(oneIf(x != focus), oneIf(y != focus)), cmp.Compare(x, y))
-	})
-	for _, node := range nodes {
-		v := a.verdicts[node]
-		answer := cmp.Or(v.answer, "its room is taken")
-		if reason, ok := excluded[node]; ok && node != focus {
+	for _, v := range verdicts {
+		answer := v.answer
+		switch reason, isExcluded := excluded[v.Node]; {
+		case isExcluded && v.Place != focus:
 			answer = reason
+		case answer == "" && len(a.awaited) > 0 && a.awaited[0].stage != v.stage:
+			answer = "it may have room, but comes after tier " + a.awaited[0].Tier
+		case answer == "":
+			answer = "its room is taken"
 		}
 		if names[answer] == nil {
 			answers = append(answers, answer)
 		}
-		names[answer] = append(names[answer], v.target.Name)
+		names[answer] = append(names[answer], a.nameOf(v.Place))
 	}
 
 	var message strings.Builder
@@ -79,25 +85,32 @@ func (a *Assessment) Explain(choice *Choice, excluded map[string]string) string 
 	return text.Truncate(message.String(), maxExplanation)
 }
 
-// headline returns what the pod waits for, and the virtual node that this is about.
-func (a *Assessment) headline(choice *Choice) (headline, node string) {
+// AnswerAt returns the last word of a place that is open.
+func (a *Assessment) AnswerAt(place Place) string {
+	return a.verdictAt(place).answer
+}
+
+// headline returns what the pod waits for, and the place that this is about.
+func (a *Assessment) headline(choice *Choice) (headline string, focus Place) {
 	standing := a.pod.Standing
 	claim := standing.Claim
 	switch {
 	case claim == nil && choice != nil:
-		return "Offered to " + a.nameOf(choice.Node) + ".", choice.Node
+		return "Offered to " + a.nameOf(choice.Place) + ".", choice.Place
 	case claim == nil && standing.Offer != nil:
-		return "Offered to " + a.nameOf(standing.Offer.Node) + ".", standing.Offer.Node
+		return "Offered to " + a.nameOf(standing.Offer.Place) + ".", standing.Offer.Place
 	case claim == nil && standing.Predecessor != "":
-		return "Waiting for an earlier pod of this name to end in " + a.nameOf(standing.Predecessor) + ".", ""
+		return "Waiting for an earlier pod of this name to end in " + a.nameOf(Place{Node: standing.Predecessor}) + ".", Place{}
 	case claim == nil:
-		return "No target can take the pod now.", ""
+		return "No target can take the pod now.", Place{}
 	}
 
-	name, until := a.nameOf(claim.Node), claim.Deadline.UTC().Format(time.RFC3339)
-	switch v := a.verdicts[claim.Node]; {
-	case v == nil || v.target.Unavailable != "":
+	name, until := a.nameOf(claim.Place), claim.Deadline.UTC().Format(time.RFC3339)
+	switch t, v := a.targets[claim.Node], a.verdictAt(claim.Place); {
+	case t == nil || t.Unavailable != "":
 		headline = "Waiting for " + name + ", which may have started the pod, so no other target is tried."
+	case v == nil || v.closed:
+		headline = "Leaving " + name + ", where the pod may no longer go."
 	case choice != nil || standing.Offer != nil || claim.Withdrawn:
 		headline = "Leaving " + name + " for another target."
 	case a.Stance == GivenUp:
@@ -110,22 +123,26 @@ func (a *Assessment) headline(choice *Choice) (headline, node string) {
 	default:
 		headline = "Offered to " + name + "."
 	}
-	return headline, claim.Node
+	return headline, claim.Place
 }
 
-func (a *Assessment) nameOf(node string) string {
-	if v := a.verdicts[node]; v != nil {
-		return v.target.Name
+func (a *Assessment) nameOf(place Place) string {
+	name := place.Node
+	if t := a.targets[place.Node]; t != nil {
+		name = t.Name
 	}
-	return node
+	if place.Tier != "" {
+		name += " (tier " + place.Tier + ")"
+	}
+	return name
 }
 
 // answerOf gives a target's answer to an offer, in its own words.
-func answerOf(hold *Hold, d *Demand, now time.Time) string {
+func answerOf(hold *Hold, scheduler string, now time.Time) string {
 	answer := &hold.Answer
 	switch {
 	case answer.Phase == v1alpha1.ChaperonHeld && answer.Message == "" && hold.Overdue(now):
-		return noScheduler(d)
+		return noScheduler(scheduler)
 	case answer.Message == "":
 		return "no answer yet"
 	}
@@ -142,6 +159,6 @@ func answerOf(hold *Hold, d *Demand, now time.Time) string {
 	return words
 }
 
-func noScheduler(d *Demand) string {
-	return fmt.Sprintf("no scheduler named %q answered there within %s", cmp.Or(d.scheduler, corev1.DefaultSchedulerName), AnswerTimeout)
+func noScheduler(name string) string {
+	return fmt.Sprintf("no scheduler named %q answered there within %s", cmp.Or(name, corev1.DefaultSchedulerName), AnswerTimeout)
 }

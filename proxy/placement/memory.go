@@ -42,7 +42,7 @@ type Memory struct {
 }
 
 type shapeAt struct {
-	node  string
+	site  site
 	shape shape
 }
 
@@ -66,12 +66,12 @@ type refusal struct {
 type journey struct {
 	// waitedAt is where it last waited for new nodes. queuedAt is that place for
 	// as long as it has a candidate there.
-	waitedAt string
+	waitedAt site
 	queuedAt *shapeAt
 	// turnedAway are the targets whose scheduler declined this very pod.
-	turnedAway map[string]bool
+	turnedAway map[site]bool
 	// failed holds the last words of each target that failed it in this round.
-	failed map[string]string
+	failed map[site]string
 	round  int
 	// movingSince is when it was last offered after a pause, or zero during one.
 	movingSince time.Time
@@ -93,11 +93,11 @@ func NewMemory() *Memory {
 }
 
 // Declined records that a target would not take a pod.
-func (m *Memory) Declined(pod types.UID, d *Demand, node, reason, message string, now time.Time) {
+func (m *Memory) Declined(pod types.UID, d *Demand, place Place, reason, message string, now time.Time) {
 	if reason == v1alpha1.ReasonWithdrawn {
 		return
 	}
-	key := shapeAt{node, d.spec}
+	key := shapeAt{place.site(), d.spec}
 	r := m.refusals[key]
 	if r == nil || now.Sub(r.retryAt) > retention {
 		r = &refusal{}
@@ -115,17 +115,31 @@ func (m *Memory) Declined(pod types.UID, d *Demand, node, reason, message string
 		r.repeats++
 	}
 	if j := m.journeys[pod]; j != nil && r.unschedulable {
-		j.turnedAway[node] = true
+		j.turnedAway[place.site()] = true
 	}
 }
 
-// Bound records that a target took a pod, which outdates what it said before.
-func (m *Memory) Bound(pod types.UID, d *Demand, node string) {
-	if j := m.journeys[pod]; j != nil && j.waitedAt == node {
-		delete(m.stockOuts, shapeAt{node, d.size})
+// RefusedSince reports whether a place has declined such a pod since a time.
+func (m *Memory) RefusedSince(d *Demand, place Place, since time.Time) bool {
+	r := m.refusals[shapeAt{place.site(), d.spec}]
+	return r != nil && r.at.After(since)
+}
+
+// stockOutAt returns when a place lately failed to grow for such a pod, or zero.
+func (m *Memory) stockOutAt(v *verdict, now time.Time) time.Time {
+	if at := m.stockOuts[shapeAt{v.site(), v.demand.size}]; now.Sub(at) < stockOutTTL {
+		return at
 	}
-	delete(m.refusals, shapeAt{node, d.spec})
-	delete(m.muted, schedulerAt{node, d.scheduler})
+	return time.Time{}
+}
+
+// Bound records that a target took a pod, which outdates what it said before.
+func (m *Memory) Bound(pod types.UID, d *Demand, place Place) {
+	if j := m.journeys[pod]; j != nil && j.waitedAt == place.site() {
+		delete(m.stockOuts, shapeAt{place.site(), d.size})
+	}
+	delete(m.refusals, shapeAt{place.site(), d.spec})
+	delete(m.muted, schedulerAt{place.Node, d.scheduler})
 }
 
 // Forget drops what is known of a pod that needs no more placing.
@@ -139,7 +153,7 @@ func (m *Memory) Forget(pod types.UID) {
 func (m *Memory) journeyOf(pod types.UID) *journey {
 	j := m.journeys[pod]
 	if j == nil {
-		j = &journey{turnedAway: map[string]bool{}, failed: map[string]string{}}
+		j = &journey{turnedAway: map[site]bool{}, failed: map[site]string{}}
 		m.journeys[pod] = j
 	}
 	return j
@@ -153,7 +167,7 @@ func (m *Memory) setQueued(j *journey, at *shapeAt) {
 	}
 	if j.queuedAt = at; at != nil {
 		m.queued[*at]++
-		j.waitedAt = at.node
+		j.waitedAt = at.site
 	}
 }
 

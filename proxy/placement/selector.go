@@ -44,6 +44,16 @@ func nodeSelectorOf(spec *corev1.PodSpec) nodeSelector {
 	return selector
 }
 
+func (s nodeSelector) and(other nodeSelector) nodeSelector {
+	var product nodeSelector
+	for _, x := range s {
+		for _, y := range other {
+			product = append(product, slices.Concat(x, y))
+		}
+	}
+	return product
+}
+
 // mayMatch gives a pool the benefit of the doubt on the labels that are unknown.
 func (s nodeSelector) mayMatch(known labels.Set, unknown []string) bool {
 	return slices.ContainsFunc(s, func(all []labels.Requirement) bool {

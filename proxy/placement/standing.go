@@ -22,12 +22,15 @@ type Standing struct {
 
 // Hold is one offer, and the target's answer so far.
 type Hold struct {
-	Node string
+	Place
+	// Chaperon is the offer's name.
+	Chaperon string
 	// Since is when it was offered or claimed, and Deadline when a claim's wait
 	// for new nodes is over.
 	Since, Deadline time.Time
-	Withdrawn       bool
-	Answer          v1alpha1.PodChaperonStatus
+	// Released is set once the pod may be scheduled, and Withdrawn once it is to go.
+	Released, Withdrawn bool
+	Answer              v1alpha1.PodChaperonStatus
 }
 
 // Overdue reports whether the target has kept quiet for too long.

@@ -21,7 +21,7 @@ var (
 )
 
 func claim(node string, a answer, since time.Time) Standing {
-	return Standing{Claim: &Hold{Node: node, Since: since, Deadline: since.Add(timeout), Answer: a}}
+	return Standing{Claim: &Hold{Place: Place{Node: node}, Since: since, Deadline: since.Add(timeout), Answer: a}}
 }
 
 func TestStance(t *testing.T) {
@@ -35,8 +35,8 @@ func TestStance(t *testing.T) {
 	}{
 		{"a new pod is free", Standing{}, 0, Free},
 		{"unless an earlier pod of its name remains", Standing{Predecessor: "a"}, 0, Committed},
-		{"an offer is waited for", Standing{Offer: &Hold{Node: "a"}}, 0, Committed},
-		{"unless its target is down", Standing{Offer: &Hold{Node: "down"}}, 0, Free},
+		{"an offer is waited for", Standing{Offer: &Hold{Place: Place{Node: "a"}}}, 0, Committed},
+		{"unless its target is down", Standing{Offer: &Hold{Place: Place{Node: "down"}}}, 0, Free},
 		{"a claim in a target that is down holds for ever", claim("down", outOfStock, start), time.Hour, Committed},
 		{"a scheduler has 30 s to answer", claim("a", held, start), 29 * time.Second, Committed},
 		{"and no more", claim("a", held, start), 30 * time.Second, GivenUp},

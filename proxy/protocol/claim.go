@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/proxy/placement"
 )
 
 // ClaimCondition holds a proxy pod's claim, as JSON in its message. It is in the
@@ -19,8 +20,7 @@ const ClaimCondition corev1.PodConditionType = "outrigger.dev/Claimed"
 // Claim names the one pod, in all targets, that may run for a proxy pod.
 // Running pods carry it, so its fields must keep their meaning.
 type Claim struct {
-	// Node is the target's virtual node.
-	Node     string    `json:"node"`
+	placement.Place
 	Chaperon string    `json:"chaperon"`
 	PodUID   types.UID `json:"podUID"`
 	// Since is when the claim was made, and Deadline when to stop waiting for nodes.
@@ -50,7 +50,7 @@ func lastClaim(pod *corev1.Pod) (claim *Claim, holds bool) {
 	}
 	claim = &Claim{}
 	if json.Unmarshal([]byte(condition.Message), claim) != nil {
-		claim = &Claim{Node: pod.Spec.NodeName}
+		claim = &Claim{Place: placement.Place{Node: pod.Spec.NodeName}}
 	}
 	return claim, condition.Status == corev1.ConditionTrue
 }
@@ -67,10 +67,12 @@ func withClaim(pod *corev1.Pod, claim Claim) *corev1.PodStatus {
 	return status
 }
 
-func withoutClaim(pod *corev1.Pod, now time.Time) *corev1.PodStatus {
+func withoutClaim(pod *corev1.Pod, claim *Claim, now time.Time) *corev1.PodStatus {
 	status := pod.Status.DeepCopy()
 	last := podstatus.Condition(status, ClaimCondition).Message
 	podstatus.Set(status, corev1.PodCondition{Type: ClaimCondition, Status: corev1.ConditionFalse, Reason: "Declined", Message: last}, now)
-	status.NominatedNodeName = ""
+	if status.NominatedNodeName == claim.Node {
+		status.NominatedNodeName = ""
+	}
 	return status
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/proxy/placement"
 )
 
 // Running pods carry this condition through an upgrade.
@@ -18,7 +20,7 @@ func TestStoredClaimNeverChanges(t *testing.T) {
 	if diff := cmp.Diff(stored, NextForPod(given{offered("a"), seen("a", held)}.view()).Status.Conditions); diff != "" {
 		t.Errorf("written (-want +got):\n%s", diff)
 	}
-	want := &Claim{Node: "a", Chaperon: "chaperon-a", PodUID: "pod-a", Since: metav1.NewTime(now), Deadline: metav1.NewTime(now.Add(15 * time.Minute))}
+	want := &Claim{Place: placement.Place{Node: "a"}, Chaperon: "chaperon-a", PodUID: "pod-a", Since: metav1.NewTime(now), Deadline: metav1.NewTime(now.Add(15 * time.Minute))}
 	if diff := cmp.Diff(want, ClaimOf(&corev1.Pod{Status: corev1.PodStatus{Conditions: stored}})); diff != "" {
 		t.Errorf("read (-want +got):\n%s", diff)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
@@ -73,15 +74,16 @@ func nextUnclaimed(v View) PodStep {
 	for _, chaperon := range v.Chaperons {
 		// Only a source restored from a backup forgets a claim. The binding stands.
 		if chaperon.Spec.Source.PodUID == v.Pod.UID && wasBound(chaperon.PodChaperon) {
-			return takeClaim(v, chaperon, 0)
+			return takeClaim(v, placement.Place{Node: chaperon.Node}, chaperon.PodChaperon, 0)
 		}
 	}
 	last, _ := lastClaim(v.Pod)
 	if held := v.held(v.Unclaimed(last)); held != nil {
-		return takeClaim(v, Chaperon{v.Offer.Node, held}, v.Offer.Timeout)
+		return takeClaim(v, v.Offer.Place, held, v.Offer.Timeout)
 	}
 	// Most offers are answered at once. To nominate each would cost two writes.
-	return explain(v, "")
+	// A nomination with no claim is someone's hint, and stays.
+	return explain(v, v.Pod.Status.NominatedNodeName)
 }
 
 func nextClaimed(v View, claim *Claim) PodStep {
@@ -94,7 +96,7 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	switch {
 	case phase == v1alpha1.ChaperonDeclined && unbound:
 		// This is the only way in which a claim is ever cleared.
-		return PodStep{Action: ClearClaim, Status: withoutClaim(v.Pod, v.Now)}
+		return PodStep{Action: ClearClaim, Status: withoutClaim(v.Pod, claim, v.Now)}
 	case phase == v1alpha1.ChaperonDeclined, phase == v1alpha1.ChaperonLost:
 		return fail(v, Cause{ReasonLost, claim.Node + ": " + chaperon.Status.Message})
 	case chaperon == nil && v.Vanished != "" && v.Vanished == claim.PodUID:
@@ -116,9 +118,9 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	return nextForEviction(v, chaperon)
 }
 
-func takeClaim(v View, chaperon Chaperon, timeout time.Duration) PodStep {
+func takeClaim(v View, place placement.Place, chaperon *v1alpha1.PodChaperon, timeout time.Duration) PodStep {
 	return PodStep{Action: TakeClaim, Status: withClaim(v.Pod, Claim{
-		Node:     chaperon.Node,
+		Place:    place,
 		Chaperon: chaperon.Name,
 		PodUID:   chaperon.Status.PodUID,
 		Since:    metav1.NewTime(v.Now),

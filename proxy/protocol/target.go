@@ -101,10 +101,12 @@ func nextForClaimed(v View, claim *Claim, chaperon Chaperon) TargetStep {
 		return stop(v.Pod, chaperon)
 	case phase == v1alpha1.ChaperonBound, chaperon.Spec.Withdraw:
 		return TargetStep{}
-	case v.Home.Draining, v.held(v.Unclaimed(claim)) != nil:
+	case v.Home.Draining, v.Recalled == chaperon.Name:
+		return TargetStep{Action: Withdraw}
+	case v.held(v.Unclaimed(claim)) != nil:
 		// The next target holds the pod already, so no refusal can strand it.
 		return TargetStep{Action: Withdraw}
-	case chaperon.Spec.Release == "":
+	case chaperon.Spec.Release == "" && v.cleared(claim, chaperon):
 		return TargetStep{Action: Release, PodUID: claim.PodUID}
 	default:
 		return TargetStep{}

@@ -24,6 +24,12 @@ func TestNextInTarget(t *testing.T) {
 		{"a held pod is not released without a claim", given{offered("a"), seen("a", held)}, ""},
 		{"the claimed UID is released", given{claimed, seen("a", held)}, "Release pod-a"},
 		{"once", given{claimed, seen("a", held), released}, ""},
+		{"a claim in a tier is released while its offer stands", given{offered("a"), tiered, seen("a", held)}, "Release pod-a"},
+		{"one that has outlived it waits for the scheduler", given{tiered, seen("a", held)}, ""},
+		{"as does one for a gang", given{offered("a"), provisional, claimed, seen("a", held), ganged}, ""},
+		{"which may clear it", given{tiered, seen("a", held), func(v *View) { v.Cleared = "chaperon-a" }}, "Release pod-a"},
+		{"or recall it", given{tiered, seen("a", held), func(v *View) { v.Cleared, v.Recalled = "chaperon-a", "chaperon-a" }}, "Withdraw"},
+		{"a ruling on an earlier claim counts for nothing", given{tiered, seen("a", held), func(v *View) { v.Cleared, v.Recalled = "old", "old" }}, ""},
 		{"not after a withdrawal", given{claimed, seen("a", held), withdrawn}, ""},
 		{"another pod under the claimed name is not", given{claimed, seen("a", held), remade}, "Stop?, Verify pod-a"},
 

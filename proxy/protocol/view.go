@@ -11,6 +11,8 @@ import (
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/translate"
 )
 
 // View is what the source sees under one pod name. Any of it may be stale.
@@ -24,6 +26,9 @@ type View struct {
 	Offer *Offer
 	// Explanation is why the pod waits, or "".
 	Explanation string
+	// Cleared and Recalled name the chaperon of a claim that the scheduler lets go
+	// ahead, or wants back.
+	Cleared, Recalled string
 	// Vanished is a claimed pod whose chaperon a live read did not find.
 	Vanished types.UID
 	// Home is the target of the pod's claim.
@@ -39,8 +44,14 @@ type Chaperon struct {
 
 // Offer is the wish for one chaperon.
 type Offer struct {
-	Node, Chaperon string
-	WhenFull       v1alpha1.WhenFull
+	placement.Place
+	Chaperon string
+	WhenFull v1alpha1.WhenFull
+	// Adaptation is what the pod gets in that place, and Gang its PodGroup, if any.
+	Adaptation translate.Adaptation
+	Gang       *v1alpha1.Gang
+	// Provisional keeps the pod held, once claimed, until the scheduler clears it.
+	Provisional bool
 	// Timeout is how long the pod may wait for new nodes, once claimed.
 	Timeout time.Duration
 	Since   time.Time
@@ -97,6 +108,18 @@ func (v *View) Unclaimed(claim *Claim) *Offer {
 	return v.Offer
 }
 
+// PlaceOf returns where a chaperon stands, if it is a pending pod's claim or offer.
+func (v *View) PlaceOf(chaperon Chaperon) (placement.Place, bool) {
+	switch claim := ClaimOf(v.Pod); {
+	case !Pending(v.Pod):
+	case claim.names(chaperon):
+		return claim.Place, true
+	case v.Offer.names(chaperon):
+		return v.Offer.Place, true
+	}
+	return placement.Place{}, false
+}
+
 // held returns the offer's chaperon if its pod is ready to be claimed, or nil.
 func (v *View) held(offer *Offer) *v1alpha1.PodChaperon {
 	if offer == nil {
@@ -107,6 +130,16 @@ func (v *View) held(offer *Offer) *v1alpha1.PodChaperon {
 		return nil
 	}
 	return chaperon
+}
+
+// cleared reports whether a claimed pod may be released. A claim can land late, when
+// its share of a cap has gone to another pod or its gang has moved. Only one whose
+// offer still stands was counted all along.
+func (v *View) cleared(claim *Claim, chaperon Chaperon) bool {
+	if v.Offer.names(chaperon) && !v.Offer.Provisional {
+		return true
+	}
+	return v.Cleared == chaperon.Name || claim.Tier == "" && chaperon.Spec.Gang == nil
 }
 
 // Pending reports whether a pod still wants a target.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
 )
 
 // The tests describe a view as a list of facts. Behind each virtual node, such
@@ -36,10 +37,13 @@ func (facts given) view() View {
 }
 
 func offered(node string) fact {
-	return func(v *View) { v.Offer = &Offer{Node: node, Chaperon: "chaperon-" + node, Timeout: 15 * time.Minute} }
+	return func(v *View) {
+		v.Offer = &Offer{Place: placement.Place{Node: node}, Chaperon: "chaperon-" + node, Timeout: 15 * time.Minute}
+	}
 }
 
-func sent(v *View) { v.Offer.Sent = true }
+func sent(v *View)        { v.Offer.Sent = true }
+func provisional(v *View) { v.Offer.Provisional = true }
 
 func seen(node string, phase v1alpha1.ChaperonPhase) fact {
 	return func(v *View) {
@@ -57,6 +61,7 @@ func seen(node string, phase v1alpha1.ChaperonPhase) fact {
 func last(v *View) Chaperon { return v.Chaperons[len(v.Chaperons)-1] }
 func released(v *View)      { last(v).Spec.Release = last(v).Status.PodUID }
 func withdrawn(v *View)     { last(v).Spec.Withdraw = true }
+func ganged(v *View)        { last(v).Spec.Gang = &v1alpha1.Gang{} }
 func remade(v *View)        { last(v).Status.PodUID = "another" }
 func inherited(v *View)     { last(v).Spec.Source.PodUID = "earlier" }
 
@@ -72,12 +77,16 @@ func delegate(phase corev1.PodPhase) fact {
 
 func claimedIn(node string) fact {
 	return func(v *View) {
-		v.Pod.Status = *withClaim(v.Pod, Claim{Node: node, Chaperon: "chaperon-" + node, PodUID: types.UID("pod-" + node)})
+		v.Pod.Status = *withClaim(v.Pod, Claim{Place: placement.Place{Node: node}, Chaperon: "chaperon-" + node, PodUID: types.UID("pod-" + node)})
 	}
 }
 
+func tiered(v *View) {
+	v.Pod.Status = *withClaim(v.Pod, Claim{Place: placement.Place{Node: "a", Tier: "spot"}, Chaperon: "chaperon-a", PodUID: "pod-a"})
+}
+
 func claimed(v *View)   { claimedIn("a")(v) }
-func cleared(v *View)   { claimed(v); v.Pod.Status = *withoutClaim(v.Pod, now) }
+func cleared(v *View)   { claimed(v); v.Pod.Status = *withoutClaim(v.Pod, ClaimOf(v.Pod), now) }
 func placed(v *View)    { claimed(v); v.Pod.Spec.NodeName, v.Pod.Status.Phase = "a", corev1.PodRunning }
 func succeeded(v *View) { v.Pod.Status.Phase = corev1.PodSucceeded }
 func failed(v *View)    { v.Pod.Status.Phase = corev1.PodFailed }

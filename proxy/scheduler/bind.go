@@ -11,17 +11,43 @@ import (
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/translate"
 )
 
-// Bind offers the pod to a target that should have room, and waits for the
-// answer. The pod is assumed on the virtual node meanwhile, so a burst spreads
-// correctly. The dispatcher makes the binding, as it must after a restart too.
+// Reserve offers the pod to a target that should have room. It does so within the
+// cycle, so that the next pod finds this one counted against any cap.
+func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node string) *fwk.Status {
+	c := cycleIn(state)
+	p.Dispatcher.Offer(c.pod, p.offerFor(c, c.assessment.Room(node)))
+	return nil
+}
+
+// Unreserve leaves the offer alone: the next cycle finds it, if it still stands.
+func (*plugin) Unreserve(context.Context, fwk.CycleState, *corev1.Pod, string) {}
+
+func (s *Scheduler) offerFor(c *cycle, choice *placement.Choice) protocol.Offer {
+	offer := protocol.Offer{
+		Place: choice.Place, WhenFull: choice.WhenFull, Gang: c.gang,
+		Adaptation: translate.Adaptation{SchedulerName: choice.SchedulerName, NodeSelector: choice.NodeLabels(), Affinity: choice.Affinity},
+	}
+	if target := s.Fleet.Get(choice.Node); target != nil {
+		offer.Timeout = target.ScaleUpTimeout()
+	}
+	if c.gang != nil {
+		// A gang scheduler turns a pod away while it waits for the others.
+		offer.WhenFull, offer.Provisional = v1alpha1.WhenFullWait, c.forming
+	}
+	return offer
+}
+
+// Bind waits for the answer to the offer. The pod is assumed on the virtual node
+// meanwhile, so a burst spreads correctly. The dispatcher makes the binding, as it
+// must after a restart too.
 func (p *plugin) Bind(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	p.dispatcher.Offer(pod, node, v1alpha1.WhenFullDecline)
 	ticker := time.NewTicker(placement.QuietPeriod)
 	defer ticker.Stop()
 	for {
-		progress := p.dispatcher.Progress(pod)
+		progress := p.Dispatcher.Progress(pod)
 		if progress.Pod != nil && progress.Pod.Spec.NodeName != "" {
 			return nil
 		}
@@ -42,7 +68,7 @@ func (p *plugin) Bind(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, no
 
 // answerDue reports whether the target may yet bind the pod at any moment.
 func (p *plugin) answerDue(progress dispatch.Progress, node string) bool {
-	target := p.fleet.Get(node)
+	target := p.Fleet.Get(node)
 	if !protocol.Pending(progress.Pod) || target == nil || target.Unavailable() != "" {
 		return false
 	}
@@ -50,7 +76,7 @@ func (p *plugin) answerDue(progress dispatch.Progress, node string) bool {
 }
 
 func (p *plugin) explainQuiet(pod *corev1.Pod, node string) {
-	if target := p.fleet.Get(node); target != nil {
-		p.dispatcher.Explain(pod, placement.Unanswered(target.Name))
+	if target := p.Fleet.Get(node); target != nil {
+		p.Dispatcher.Explain(pod, placement.Unanswered(target.Name))
 	}
 }

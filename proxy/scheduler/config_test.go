@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +11,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"sigs.k8s.io/yaml"
+
+	"outrigger.dev/outrigger/internal/schedulerconfig"
 )
 
 const (
@@ -20,13 +24,22 @@ func configWith(plugins string) string {
 	return configHeader + "profiles:\n- schedulerName: admiralty-proxy\n  plugins: {" + plugins + "}\n"
 }
 
+func load(t *testing.T, data string) (*config.KubeSchedulerConfiguration, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "scheduler.yaml")
+	if err := os.WriteFile(path, []byte(data), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return LoadConfig(path)
+}
+
 func TestProfilesAreAdaptedToVirtualNodes(t *testing.T) {
 	for name, filter := range map[string]string{
 		"proxy filters first":              "{enabled: [{name: proxy}]}",
 		"NodeResourcesFit does not filter": "{disabled: [{name: NodeResourcesFit}]}",
 	} {
 		t.Run(name, func(t *testing.T) {
-			cfg, err := parseConfig([]byte(configWith(withProxy + ", filter: " + filter)))
+			cfg, err := load(t, configWith(withProxy+", filter: "+filter))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -35,11 +48,11 @@ func TestProfilesAreAdaptedToVirtualNodes(t *testing.T) {
 				"proxy": true, "PrioritySort": true, "NodeResourcesFit": true, "NodeAffinity": true, "TaintToleration": true, "PodTopologySpread": true,
 				"VolumeBinding": false, "DynamicResources": false, "NodePorts": false, "NodeDeclaredFeatures": false, "DefaultPreemption": false, "DefaultBinder": false,
 			} {
-				if got := lists(plugins.MultiPoint.Enabled, plugin); got != want {
+				if got := schedulerconfig.Lists(plugins.MultiPoint.Enabled, plugin); got != want {
 					t.Errorf("%s: enabled is %t, want %t", plugin, got, want)
 				}
 			}
-			if !lists(plugins.Filter.Enabled, "proxy") && !lists(plugins.Filter.Disabled, "NodeResourcesFit") {
+			if !schedulerconfig.Lists(plugins.Filter.Enabled, "proxy") && !schedulerconfig.Lists(plugins.Filter.Disabled, "NodeResourcesFit") {
 				t.Errorf("the user's filters were lost: %v", plugins.Filter)
 			}
 			if !slices.ContainsFunc(cfg.Profiles[0].PluginConfig, func(plugin config.PluginConfig) bool {
@@ -57,16 +70,16 @@ func TestConfigIsReadAsPeopleSaveIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	asJSON, _ := yaml.YAMLToJSON([]byte(defaultConfig))
-	asUTF16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(defaultConfig)
+	asJSON, _ := yaml.YAMLToJSON([]byte(dialect.Default))
+	asUTF16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(dialect.Default)
 	for name, data := range map[string]string{
-		"a byte order mark": "\ufeff" + defaultConfig,
-		"CRLF":              strings.ReplaceAll(defaultConfig, "\n", "\r\n"),
+		"a byte order mark": "\ufeff" + dialect.Default,
+		"CRLF":              strings.ReplaceAll(dialect.Default, "\n", "\r\n"),
 		"JSON":              string(asJSON),
 		"UTF-16":            asUTF16,
-		"empty documents":   "# note\n---\n---" + defaultConfig + "---\n# end\n",
+		"empty documents":   "# note\n---\n---\n" + dialect.Default + "---\n# end\n",
 	} {
-		got, err := parseConfig([]byte(data))
+		got, err := load(t, data)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: error %v, configuration (-want +got):\n%s", name, err, diff)
 		}
@@ -83,7 +96,11 @@ func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
 		{"an unknown field", valid + "profile: {}", `unknown field "profile"`},
 		{"an unknown argument", valid + "  pluginConfig: [{name: NodeResourcesFit, args: {scoring: {}}}]", `unknown field "scoring"`},
 		{"an invalid argument", valid + "  pluginConfig: [{name: InterPodAffinity, args: {hardPodAffinityWeight: -1}}]", "hardPodAffinityWeight"},
-		{"arguments for proxy", valid + "  pluginConfig: [{name: proxy, args: {a: 1}}]", "takes no arguments"},
+		{"an unknown argument for proxy", valid + "  pluginConfig: [{name: proxy, args: {topology: {spred: []}}}]", `args: unknown field "topology.spred"`},
+		{"a weight of zero", valid + "  pluginConfig: [{name: proxy, args: {topology: {spread: [{key: a, weight: 0}]}}}]", "args.topology.spread[0].weight"},
+		{"a weight in words", valid + "  pluginConfig: [{name: proxy, args: {topology: {spread: [{key: a, weight: high}]}}}]", "topology.spread.weight"},
+		{"a malformed label", valid + "  pluginConfig: [{name: proxy, args: {topology: {require: [a b]}}}]", "args.topology.require[0]"},
+		{"another version of the arguments", valid + "  pluginConfig: [{name: proxy, args: {apiVersion: outrigger.dev/v2, kind: ProxyArgs}}]", "args.apiVersion"},
 		{"an unknown plugin", configWith(withProxy + ", score: {enabled: [{name: Cheapest}]}"), `no plugin "Cheapest"`},
 		{"a misspelt plugin to disable", configWith(withProxy + ", filter: {disabled: [{name: NodeResourceFit}]}"), `no plugin "NodeResourceFit"`},
 		{"no proxy", configWith(""), "plugins.multiPoint.enabled"},
@@ -91,7 +108,7 @@ func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
 		{"the default scheduler's name", configHeader, "set another schedulerName"},
 		{"an extender", valid + "extenders: [{urlPrefix: https://extender.invalid}]", "target's scheduler"},
 	} {
-		if _, err := parseConfig([]byte(tc.data)); err == nil || !strings.Contains(err.Error(), tc.cause) {
+		if _, err := load(t, tc.data); err == nil || !strings.Contains(err.Error(), tc.cause) {
 			t.Errorf("%s: got the error %v, want one with %q", tc.name, err, tc.cause)
 		}
 	}

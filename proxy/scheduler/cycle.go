@@ -1,53 +1,99 @@
 package scheduler
 
 import (
-	"context"
-	"errors"
-	"time"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
-	upstream "k8s.io/kubernetes/pkg/scheduler"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/policy"
+	"outrigger.dev/outrigger/proxy/topology"
 )
 
-// The two places where we step into upstream's scheduling cycle.
+// cycle is the plugin's state for one attempt to place a pod.
+type cycle struct {
+	// pod is as it is stored, and effective as upstream's plugins should see it.
+	pod, effective *corev1.Pod
+	// problem is why the pod cannot be placed at all, or nil.
+	problem error
 
-type schedulePodFunc = func(context.Context, framework.Framework, fwk.CycleState, *framework.QueuedPodInfo) (upstream.ScheduleResult, error)
+	demand  *placement.Demand
+	targets []placement.Target
+	nodes   policy.Nodes
+	// group is the pod's PodGroup, if any, and gang what a target is told of it.
+	group podgroup.Group
+	gang  *v1alpha1.Gang
 
-// countingAwaited changes how the pods that wait for a target count. Upstream
-// charges a nominated pod's requests to its whole node, so GPU pods that wait
-// for a new node would lock small pods out of that cluster. Here they count for
-// affinity and spreading only.
-func (s *Scheduler) countingAwaited(schedule schedulePodFunc) schedulePodFunc {
-	return func(ctx context.Context, profile framework.Framework, state fwk.CycleState, pod *framework.QueuedPodInfo) (upstream.ScheduleResult, error) {
-		return schedule(ctx, &awaitedFramework{profile, s}, state, pod)
+	// PreFilter sets one of these: the second for a pod whose gang has yet to start.
+	assessment *placement.Assessment
+	forming    bool
+	// staged is set when some targets come before others.
+	staged bool
+}
+
+// Clone shares the state, which filters only read.
+func (c *cycle) Clone() fwk.StateData { return c }
+
+// cycleIn cannot fail, because every cycle begins in schedulePod.
+func cycleIn(state fwk.CycleState) *cycle {
+	data, _ := state.Read(pluginName)
+	return data.(*cycle)
+}
+
+// begin gathers, from memory, all that depends on the pod and not on its progress.
+func (s *Scheduler) begin(pod *corev1.Pod, profile string, nodes []fwk.NodeInfo) *cycle {
+	// The queue's copy can lack a hint that has just been set.
+	if latest, err := s.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && latest.UID == pod.UID {
+		pod = latest
 	}
-}
-
-type awaitedFramework struct {
-	framework.Framework
-	scheduler *Scheduler
-}
-
-func (f *awaitedFramework) RunFilterPluginsWithNominatedPods(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	return f.RunFilterPlugins(ctx, state, pod, node)
-}
-
-func (f *awaitedFramework) RunPreFilterPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod) (*fwk.PreFilterResult, *fwk.Status, sets.Set[string]) {
-	result, status, rejectors := f.Framework.RunPreFilterPlugins(ctx, state, confined(pod))
-	if status.IsSuccess() && !state.GetSkipFilterPlugins().HasAll(names.InterPodAffinity, names.PodTopologySpread) {
-		status = f.addAwaited(ctx, state, pod)
+	c := &cycle{pod: pod, effective: confined(pod)}
+	c.problem = s.gather(c, s.topologies[profile], nodes)
+	if _, known := c.nodes[pod.Status.NominatedNodeName]; !known {
+		c.effective.Status.NominatedNodeName = "" // Upstream takes a missing node for an error.
 	}
-	return result, status, rejectors
+	return c
+}
+
+func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.NodeInfo) (err error) {
+	pod := c.pod
+	if namespace, err := s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(namespace.Labels) {
+		return fmt.Errorf("namespace %s needs the label %s=true", pod.Namespace, v1alpha1.EnabledLabel)
+	}
+	if c.demand, err = demandOf(pod); err != nil {
+		return err
+	}
+	if ref, member := podgroup.Of(pod); member {
+		if c.group, err = s.Groups.Get(ref); err != nil {
+			return err
+		}
+		if c.gang, err = gang.Copy(c.group); err != nil {
+			return err
+		}
+	}
+	rules, err := election.TopologyOf(pod)
+	if err != nil {
+		return err
+	}
+	rules = rules.Over(profileRules)
+	var peers *metav1.LabelSelector
+	if rules.NeedPeers() {
+		// Listing a cache cannot fail.
+		services, _ := s.services.Services(pod.Namespace).List(labels.Everything())
+		if peers, err = rules.Peers.Select(pod, services, placement.SharedLabels(pod.Labels)); err != nil {
+			return err
+		}
+	}
+	levels := s.describeTargets(c, nodes, &rules, peers)
+	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
+	return nil
 }
 
 // confined hides other namespaces' Targets from spreading, which would count
@@ -63,64 +109,11 @@ func confined(pod *corev1.Pod) *corev1.Pod {
 	return &shallow
 }
 
-func (f *awaitedFramework) addAwaited(ctx context.Context, state fwk.CycleState, pod *corev1.Pod) *fwk.Status {
-	for name, awaited := range f.scheduler.dispatcher.Awaiting() {
-		node, err := f.SnapshotSharedLister().NodeInfos().Get(name)
-		if err != nil {
-			continue // The target is gone.
-		}
-		counted := sets.New(pod.UID)
-		for _, assumed := range node.GetPods() {
-			counted.Insert(assumed.GetPod().UID)
-		}
-		for _, other := range awaited {
-			if counted.Has(other.UID) {
-				continue
-			}
-			// The API server has validated the selectors, which is all that can fail.
-			info, _ := framework.NewPodInfo(other)
-			if status := f.RunPreFilterExtensionAddPod(ctx, state, pod, info, node); !status.IsSuccess() {
-				return status
-			}
-		}
+// stagesFor returns the order of places for a pod or a gang, or nil for any order.
+func (s *Scheduler) stagesFor(c *cycle, pods ...*corev1.Pod) []placement.Stage {
+	policies := s.Policies.In(c.pod.Namespace)
+	if len(policies) == 0 {
+		return nil
 	}
-	return nil
-}
-
-// requeue replaces upstream's failure handler, which writes the pod's status
-// from within the cycle, and without a precondition: a late "not scheduled" could
-// land on a pod that the dispatcher has just bound.
-func (s *Scheduler) requeue(ctx context.Context, _ framework.Framework, queued *framework.QueuedPodInfo, status *fwk.Status, _ *fwk.NominatingInfo, _ time.Time) {
-	logger, queue := klog.FromContext(ctx), s.upstream.SchedulingQueue
-	pod, err := s.pods.Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
-	if err != nil || pod.UID != queued.Pod.UID || !protocol.Pending(pod) {
-		s.forget(queued.Pod) // Again, as this cycle may have run after its last event.
-		queue.Done(queued.Pod.UID)
-		return
-	}
-
-	queued = queued.DeepCopy()
-	queued.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy())
-	queued.ClearRejectorPlugins()
-	fit, noFit := errors.AsType[*framework.FitError](status.AsError())
-	offerEnded := status.IsRejected() && status.Plugin() == pluginName
-	switch {
-	case noFit:
-		// PostFilter has explained it. We are always among the rejectors, so that
-		// what we know can bring the pod back.
-		queued.UnschedulablePlugins = fit.Diagnosis.UnschedulablePlugins.Union(sets.New(pluginName))
-	case errors.Is(status.AsError(), upstream.ErrNoNodesAvailable):
-		s.dispatcher.Explain(pod, placement.NoTargets)
-	case !offerEnded:
-		logger.Error(status.AsError(), "Scheduling failed; will try again")
-		s.dispatcher.Explain(pod, "Scheduling failed: "+status.Message())
-	}
-
-	// It is present already if an update came just after it was forgotten.
-	if err := queue.AddUnschedulablePodIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
-		logger.V(4).Info("Pod is queued already", "err", err)
-	}
-	if offerEnded {
-		s.activate(pod) // With no backoff: the next target is another cluster.
-	}
+	return policy.Plan(policies, pods, s.Ledger.In(c.pod.Namespace), c.nodes)
 }

@@ -4,8 +4,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,11 +25,17 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/gang"
+	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/policy"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/topology"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
@@ -39,19 +47,28 @@ type Options struct {
 	Informers  informers.SharedInformerFactory
 	Fleet      *fleet.Fleet
 	Dispatcher *dispatch.Dispatcher
+	Ledger     *ledger.Ledger
+	Policies   *policy.Controller
+	Groups     *podgroup.Cache
+	Records    *gang.Records
 }
 
 // Scheduler chooses a target for each pending proxy pod.
 type Scheduler struct {
-	upstream   *upstream.Scheduler
-	fleet      *fleet.Fleet
-	dispatcher *dispatch.Dispatcher
+	Options
+	upstream *upstream.Scheduler
+	// profiles and topologies are by scheduler name.
+	profiles   map[string]*profile
+	topologies map[string]topology.Rules
+	services   corelisters.ServiceLister
 	pods       corelisters.PodLister
 	namespaces corelisters.NamespaceLister
 	// rechecks holds the pods that wait for a time to come.
 	rechecks *worker.Queue[cache.ObjectName]
-	// fleetChanged has room for one signal, so that changes coalesce.
-	fleetChanged chan struct{}
+	// changed has room for one signal, so that changes coalesce.
+	changed chan struct{}
+	// turns is used by the scheduling cycle alone.
+	turns gang.Turns
 
 	mu     sync.Mutex
 	memory *placement.Memory
@@ -61,13 +78,15 @@ type Scheduler struct {
 func New(ctx context.Context, options Options) (*Scheduler, error) {
 	core := options.Informers.Core().V1()
 	s := &Scheduler{
-		fleet:        options.Fleet,
-		dispatcher:   options.Dispatcher,
-		pods:         core.Pods().Lister(),
-		namespaces:   core.Namespaces().Lister(),
-		rechecks:     worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
-		fleetChanged: make(chan struct{}, 1),
-		memory:       placement.NewMemory(),
+		Options:    options,
+		profiles:   map[string]*profile{},
+		topologies: map[string]topology.Rules{},
+		services:   core.Services().Lister(),
+		pods:       core.Pods().Lister(),
+		namespaces: core.Namespaces().Lister(),
+		rechecks:   worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
+		changed:    make(chan struct{}, 1),
+		memory:     placement.NewMemory(),
 	}
 	omitUnusedResources(options.Informers)
 
@@ -76,30 +95,35 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 	s.upstream, err = upstream.New(ctx, options.Client, options.Informers, nil,
 		// The dispatcher records events, as it alone knows what has happened.
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		upstream.WithComponentConfigVersion(cfg.APIVersion),
-		upstream.WithProfiles(cfg.Profiles...),
-		upstream.WithPercentageOfNodesToScore(cfg.PercentageOfNodesToScore),
-		upstream.WithPodInitialBackoffSeconds(cfg.PodInitialBackoffSeconds),
-		upstream.WithPodMaxBackoffSeconds(cfg.PodMaxBackoffSeconds),
-		upstream.WithParallelism(cfg.Parallelism),
-		upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
+		append(schedulerconfig.Options(cfg), upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
 			pluginName: func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 				return &plugin{Scheduler: s, handle: handle}, nil
 			},
-		}),
+		}))...,
 	)
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}
-	s.upstream.SchedulePod = s.countingAwaited(s.upstream.SchedulePod)
+	for _, configured := range cfg.Profiles {
+		name := configured.SchedulerName
+		args, err := argsOf(&configured)
+		if err != nil {
+			return nil, err
+		}
+		s.profiles[name], s.topologies[name] = &profile{s.upstream.Profiles[name], s}, args.Topology
+	}
+	s.upstream.SchedulePod = s.schedulePod(s.upstream.SchedulePod)
 	s.upstream.FailureHandler = s.requeue
 
-	s.dispatcher.SetListener(s)
-	s.fleet.Observe(func(_, _ *fleet.State) { s.signalFleetChanged() })
-	return s, s.watch(core.Pods().Informer(), core.Nodes().Informer(), core.Namespaces().Informer())
+	s.Dispatcher.SetListener(s)
+	s.Fleet.Observe(func(_, _ *fleet.State) { s.signalChange() })
+	s.Policies.Observe(s.signalChange)
+	s.Groups.Observe(s.groupChanged)
+	s.Ledger.Observe(s.ledgerChanged)
+	return s, s.watch(core.Pods().Informer(), core.Nodes().Informer(), core.Namespaces().Informer(), core.Services().Informer())
 }
 
-func (s *Scheduler) watch(pods, nodes, namespaces cache.SharedIndexInformer) error {
+func (s *Scheduler) watch(pods, nodes, namespaces, services cache.SharedIndexInformer) error {
 	_, err := pods.AddEventHandler(cache.FilteringResourceEventHandler{
 		FilterFunc: func(obj any) bool { return protocol.Pending(obj.(*corev1.Pod)) },
 		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) { s.forget(obj.(*corev1.Pod)) }},
@@ -108,18 +132,36 @@ func (s *Scheduler) watch(pods, nodes, namespaces cache.SharedIndexInformer) err
 		return err
 	}
 	// A message lists the targets, so it changes when one comes or goes.
-	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { s.signalFleetChanged() }})
+	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { s.signalChange() }})
+	if err != nil {
+		return err
+	}
+	// A pod may be waiting for the Service that names its peers.
+	_, err = services.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(any) { s.signalChange() }})
 	if err != nil {
 		return err
 	}
 	_, err = namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { s.signalFleetChanged() },
-		UpdateFunc: func(_, _ any) { s.signalFleetChanged() },
+		AddFunc:    func(any) { s.signalChange() },
+		UpdateFunc: func(_, _ any) { s.signalChange() },
 	})
 	return err
 }
 
-// Start schedules until ctx ends. The informers must be running.
+// ledgerChanged has waiting pods looked at when a cap or a gang may have changed.
+func (s *Scheduler) ledgerChanged(before, after *ledger.Entry) {
+	pod := cmp.Or(after, before).Pod
+	if _, member := podgroup.Of(pod); !member && len(s.Policies.In(pod.Namespace)) == 0 {
+		return
+	}
+	if before == nil || after == nil || before.Claim != after.Claim || before.Offer != after.Offer ||
+		protocol.Pending(before.Pod) != protocol.Pending(pod) || before.Pod.Generation != pod.Generation || !maps.Equal(before.Pod.Labels, pod.Labels) {
+		s.signalChange()
+	}
+}
+
+// Start schedules until ctx ends. The informers must be running, and the
+// ledger and the policies complete.
 func (s *Scheduler) Start(ctx context.Context) error {
 	if err := s.upstream.WaitForHandlersSync(ctx); err != nil && ctx.Err() == nil {
 		return err
@@ -130,28 +172,28 @@ func (s *Scheduler) Start(ctx context.Context) error {
 		}
 		return nil
 	})
-	go s.followFleet(ctx)
+	go s.followChanges(ctx)
 	s.upstream.Run(ctx)
 	return nil
 }
 
-func (s *Scheduler) signalFleetChanged() {
+func (s *Scheduler) signalChange() {
 	select {
-	case s.fleetChanged <- struct{}{}:
+	case s.changed <- struct{}{}:
 	default:
 	}
 }
 
-// followFleet has every waiting pod looked at when a target changes. A look
+// followChanges has every waiting pod looked at when a target or a rule changes. A look
 // that finds nothing new writes nothing.
-func (s *Scheduler) followFleet(ctx context.Context) {
+func (s *Scheduler) followChanges(ctx context.Context) {
 	const shortestPause, longestSweep = 50 * time.Millisecond, 5 * time.Second
 	queue := s.upstream.SchedulingQueue
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.fleetChanged:
+		case <-s.changed:
 		}
 		began := time.Now()
 		s.activate(slices.Concat(queue.InFlightPods(), queue.UnschedulablePods())...)
@@ -178,16 +220,37 @@ func (s *Scheduler) Changed(pod *corev1.Pod) {
 }
 
 // Declined implements dispatch.Listener.
-func (s *Scheduler) Declined(pod *corev1.Pod, node, reason, message string) {
-	if demand, err := demandOf(pod); err == nil {
-		s.remember(func(m *placement.Memory) { m.Declined(pod.UID, demand, node, reason, message, time.Now()) })
+func (s *Scheduler) Declined(pod *corev1.Pod, place placement.Place, reason, message string) {
+	demand, err := demandOf(pod)
+	if err != nil {
+		return
 	}
+	group, now := s.gangOf(pod), time.Now()
+	s.remember(func(m *placement.Memory) {
+		if m.Declined(pod.UID, demand, place, reason, message, now); group.Exists() {
+			m.Declined(group.GetUID(), placement.GangDemand(group.GetUID(), nil), place, reason, message, now)
+		}
+	})
 }
 
 // Bound implements dispatch.Listener.
-func (s *Scheduler) Bound(pod *corev1.Pod, node string) {
-	if demand, err := demandOf(pod); err == nil {
-		s.remember(func(m *placement.Memory) { m.Bound(pod.UID, demand, node) })
+func (s *Scheduler) Bound(pod *corev1.Pod, place placement.Place) {
+	demand, err := demandOf(pod)
+	if err != nil {
+		return
+	}
+	group := s.gangOf(pod)
+	s.remember(func(m *placement.Memory) {
+		if m.Bound(pod.UID, demand, place); group.Exists() {
+			m.Forget(group.GetUID())
+		}
+	})
+}
+
+// recheck has a pod looked at again at a time, unless that is zero.
+func (s *Scheduler) recheck(pod *corev1.Pod, at time.Time) {
+	if !at.IsZero() {
+		s.rechecks.AddAfter(cache.MetaObjectToName(pod), time.Until(at))
 	}
 }
 

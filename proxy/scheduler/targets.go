@@ -4,29 +4,48 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/policy"
+	"outrigger.dev/outrigger/proxy/topology"
 )
 
-// targetsFor describes the targets that serve a namespace.
-func (s *Scheduler) targetsFor(namespace string, nodes []fwk.NodeInfo) []placement.Target {
-	targets := make([]placement.Target, 0, len(nodes))
+// describeTargets fills in the targets that serve a pod's namespace, as they are for
+// that pod, and returns where each has its labels.
+func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topology.Rules, peers *metav1.LabelSelector) []topology.Target {
+	c.targets, c.nodes = make([]placement.Target, 0, len(nodes)), make(policy.Nodes, len(nodes))
+	all := make([]topology.Target, 0, len(nodes))
 	for _, node := range nodes {
-		state := s.fleet.Get(node.Node().Name)
-		if state == nil || !state.Serves(namespace) {
+		state := s.Fleet.Get(node.Node().Name)
+		if state == nil || !state.Serves(c.pod.Namespace) {
 			continue
 		}
-		targets = append(targets, placement.Target{
-			Node:        state.Node,
-			Name:        state.Name,
-			Unavailable: state.Unavailable(),
-			Summary:     state.Summary,
-			ScaleUp:     state.ScaleUp,
-			Unreported:  unreported(node, s.fleet.Requested(state)),
-		})
+		target := placement.Target{
+			Node:             state.Node,
+			Name:             state.Name,
+			Unavailable:      state.Unavailable(),
+			Summary:          state.Summary,
+			ScaleUp:          state.Spec.ScaleUp,
+			Unreported:       unreported(node, s.Fleet.Requested(state)),
+			IgnoredResources: state.Spec.IgnoredResources,
+			Scheduler:        state.Spec.SchedulerName,
+		}
+		levels := topology.Target{Own: state.Labels, Virtual: node.Node().Labels, Summary: state.Summary, Declared: state.Spec.ScaleUp.Pools}
+		// Until a target is reached, nothing shows that it lacks a label.
+		if state.Summary != nil {
+			target.Affinity, target.Barred = rules.Within(peers, levels)
+		}
+		if c.group.Exists() && c.group.Ref().API == podgroup.Plugins {
+			if target.GangScheduler = state.Spec.GangSchedulerName; target.GangScheduler == "" {
+				target.Barred = "it takes no gangs, as it has no gangSchedulerName"
+			}
+		}
+		c.targets, c.nodes[state.Node], all = append(c.targets, target), node.Node().Labels, append(all, levels)
 	}
-	return targets
+	return all
 }
 
 // unreported returns what the pods on a virtual node, assumed ones too, request

@@ -108,7 +108,8 @@ func (r *reconciler) memberOf(target *declared) fleet.Member {
 		Node:      target.node(),
 		Name:      target.GetName(),
 		Namespace: target.GetNamespace(),
-		ScaleUp:   target.spec.ScaleUp,
+		Labels:    target.GetLabels(),
+		Spec:      *target.spec,
 		ClusterID: target.status.ClusterID,
 	}
 	if deleted := target.GetDeletionTimestamp(); deleted != nil {

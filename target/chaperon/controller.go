@@ -157,6 +157,13 @@ func (r *reconciler) hold(ctx context.Context, v View) error {
 	if err != nil {
 		return r.take(ctx, v, Refused(v, err))
 	}
+	if v.Chaperon.Spec.Gang != nil {
+		if refusal, err := r.joinGang(ctx, v.Chaperon); refusal != nil {
+			return r.take(ctx, v, Refused(v, refusal))
+		} else if err != nil {
+			return err
+		}
+	}
 	err = r.client.Create(ctx, pod)
 	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
 	if nameTaken || apierror.IsRefusal(err) {

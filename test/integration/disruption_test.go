@@ -134,7 +134,7 @@ func TestJobsFailurePolicySeesAnEviction(t *testing.T) {
 	f.Await(f.Source, train, "runs", func() error { return fixture.Want(ptr.Deref(train.Status.Ready, 0) == 1, "it has %+v", train.Status) })
 
 	evict(f, one, &delegates(f)[0])
-	awaitJob(f, train, batchv1.JobFailed)
+	f.AwaitJob(train, batchv1.JobFailed)
 	if reason := train.Status.Conditions[0].Reason; reason != batchv1.JobReasonPodFailurePolicy {
 		t.Errorf("the Job failed for %s", reason)
 	}

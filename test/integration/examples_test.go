@@ -2,8 +2,6 @@ package integration
 
 import (
 	"maps"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -17,32 +15,14 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-// run runs a program from bin/ against the lab, and returns what it printed.
-func run(f *fixture.Fixture, program string, args ...string) string {
-	f.Helper()
-	binary, err := lab.Binary(program)
-	f.Must(err)
-	command := exec.CommandContext(f.Ctx, binary, args...)
-	command.Env = []string{"KUBECONFIG=" + f.Kubeconfig, "HOME=" + f.TempDir(), "PATH=" + filepath.Dir(binary)}
-	out, err := command.CombinedOutput()
-	if err != nil {
-		f.Fatalf("%s %v: %v\n%s", program, args, err, out)
-	}
-	return string(out)
-}
-
-func example(name string) string {
-	return filepath.Join("..", "..", "examples", name)
-}
-
 func TestExamples(t *testing.T) {
 	demo := fixture.NewIn(t, shared, "demo")
 
 	t.Run("gpu-job", func(t *testing.T) {
 		f := demo.For(t)
 		f.Autoscale(lab.Pool{Shape: lab.GPU, Max: 1}, f.Targets...)
-		run(f, "kubectl", "apply", "-f", example("gpu-job.yaml"))
-		awaitJob(f, &batchv1.Job{ObjectMeta: f.Meta("train")}, batchv1.JobComplete)
+		f.Run("kubectl", "apply", "-f", fixture.Example("gpu-job.yaml"))
+		f.AwaitJob(&batchv1.Job{ObjectMeta: f.Meta("train")}, batchv1.JobComplete)
 		if nodes := f.NodesOf(lab.GPU); len(nodes) != 1 {
 			t.Errorf("the targets added %v, want one node", nodes)
 		}
@@ -52,8 +32,8 @@ func TestExamples(t *testing.T) {
 		f := demo.For(t)
 		// Another namespace's Target is not a place to spread to.
 		joinNamespace(alone(t), one)
-		run(f, "kubectl", "apply", "-f", example("spread.yaml"))
-		awaitRollout(f, &appsv1.Deployment{ObjectMeta: f.Meta("web")})
+		f.Run("kubectl", "apply", "-f", fixture.Example("spread.yaml"))
+		f.AwaitRollout(&appsv1.Deployment{ObjectMeta: f.Meta("web")})
 		for _, target := range f.Targets {
 			if count := len(f.Pods(target)); count != 2 {
 				t.Errorf("%s runs %d pods, want 2", target.Name, count)
@@ -64,7 +44,7 @@ func TestExamples(t *testing.T) {
 	t.Run("declared-pools", func(t *testing.T) {
 		f := demo.For(t)
 		f.EditTarget(three, func(*v1alpha1.ClusterTarget) {})
-		run(f, "kubectl", "patch", "clustertarget", three.Name, "--type", "merge", "--patch-file", example("declared-pools.yaml"))
+		f.Run("kubectl", "patch", "clustertarget", three.Name, "--type", "merge", "--patch-file", fixture.Example("declared-pools.yaml"))
 		f.AwaitReady(f.ClusterTarget(three), "Connected")
 		pod := f.Submit("large", fixture.Needs(lab.ResourceGPU, "8"), func(pod *corev1.Pod) {
 			pod.Spec.NodeSelector = map[string]string{"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}
@@ -77,7 +57,7 @@ func TestExamples(t *testing.T) {
 
 	t.Run("values-pack", func(t *testing.T) {
 		f := demo.For(t)
-		values, err := lab.ReadValues(example("values-pack.yaml"))
+		values, err := lab.ReadValues(fixture.Example("values-pack.yaml"))
 		f.Must(err)
 		f.Reinstall(values)
 		perNode := burst(f, 4, fixture.Needs("cpu", "2"), fixture.Needs("memory", "8Gi"))

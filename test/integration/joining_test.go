@@ -155,7 +155,7 @@ func TestSelfTarget(t *testing.T) {
 	// Tolerating every taint must not bring a delegate to a virtual node.
 	web := deployment(f, "web", 3, fixture.OnlyInNamed("here"), toleratesEverything)
 	f.Create(f.Source, web)
-	awaitRollout(f, web)
+	f.AwaitRollout(web)
 	pods := f.Pods(f.Source, client.HasLabels{v1alpha1.SourceIDLabel})
 	if len(pods) != 3 {
 		t.Fatalf("there are %d delegates, want 3", len(pods))
@@ -181,7 +181,7 @@ func TestTwoSourcesShareATarget(t *testing.T) {
 		f.Await(three, theirs, "runs", func() error { return fixture.Want(fixture.Ready(theirs), "it has %+v", theirs.Status) })
 	}
 	awaitTheirs()
-	out := run(f, "kubectl", "--context", one.Name, "-n", f.Namespace, "get", "podchaperons")
+	out := f.Run("kubectl", "--context", one.Name, "-n", f.Namespace, "get", "podchaperons")
 	f.Must(fixture.Contains(out, "PHASE", "NODE", "SOURCE", "REASON", " Bound ", " target-1-cpu-", " source ", " "+three.Name+" ", " Running "))
 
 	f.Delete(f.Source, ours)
@@ -202,7 +202,7 @@ func TestJoinFromTheCommandLine(t *testing.T) {
 	f := alone(t)
 	joined := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: "again"}}
 	for range 2 {
-		run(f, "kubectl", "outrigger", "join", two.Name, "--context", f.Source.Name, "--name", joined.Name, "--server", two.Link.URL())
+		f.Run("kubectl", "outrigger", "join", two.Name, "--context", f.Source.Name, "--name", joined.Name, "--server", two.Link.URL())
 	}
 	// A wrong address, here the source's own, is refused and undone.
 	err := join.Run(f.Ctx, join.Options{Source: f.Source.Config, Target: two.Config, Name: joined.Name, Server: f.Source.Link.URL(), Timeout: 5 * time.Second})

@@ -162,7 +162,7 @@ func TestDeletingATargetDrainsIt(t *testing.T) {
 	web := deployment(f, "web", 2, mineFirst)
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: f.Meta("web"), Spec: policyv1.PodDisruptionBudgetSpec{Selector: web.Spec.Selector, MinAvailable: new(intstr.FromInt32(2))}}
 	f.Create(f.Source, web, budget)
-	awaitRollout(f, web)
+	f.AwaitRollout(web)
 	waiting := f.Submit("waiting", f.NeedsDevice(), mineFirst)
 	f.AwaitMessage(waiting, "Waiting for mine")
 	onNode := client.MatchingFields{"spec.nodeName": target.Status.NodeName}
@@ -178,7 +178,7 @@ func TestDeletingATargetDrainsIt(t *testing.T) {
 
 	f.Edit(f.Source, budget, func() { budget.Spec.MinAvailable = new(intstr.FromInt32(1)) })
 	f.AwaitGone(f.Source, target)
-	awaitRollout(f, web)
+	f.AwaitRollout(web)
 	for _, chaperon := range f.Chaperons(three) {
 		if chaperon.Labels[v1alpha1.SourceNodeLabel] == target.Status.NodeName {
 			t.Errorf("chaperon %s was left behind", chaperon.Name)

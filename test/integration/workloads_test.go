@@ -2,7 +2,6 @@ package integration
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,26 +31,6 @@ func job(f *fixture.Fixture, name string, options ...fixture.PodOption) *batchv1
 	return &batchv1.Job{ObjectMeta: f.Meta(name), Spec: batchv1.JobSpec{Template: template}}
 }
 
-func awaitRollout(f *fixture.Fixture, d *appsv1.Deployment) {
-	f.Helper()
-	f.Await(f.Source, d, "is rolled out", func() error {
-		s, want := d.Status, *d.Spec.Replicas
-		return fixture.Want(s.ObservedGeneration == d.Generation && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want, "it has %+v", s)
-	})
-}
-
-func awaitJob(f *fixture.Fixture, j *batchv1.Job, outcome batchv1.JobConditionType) {
-	f.Helper()
-	f.Await(f.Source, j, "is "+string(outcome), func() error {
-		for _, condition := range j.Status.Conditions {
-			if condition.Type == outcome && condition.Status == corev1.ConditionTrue {
-				return nil
-			}
-		}
-		return fmt.Errorf("it has %+v", j.Status)
-	})
-}
-
 // delegates returns the namespace's pods in all targets.
 func delegates(f *fixture.Fixture) []corev1.Pod {
 	var pods []corev1.Pod
@@ -65,11 +44,11 @@ func TestDeploymentRollsAndScales(t *testing.T) {
 	f := parallel(t)
 	web := deployment(f, "web", 4)
 	f.Create(f.Source, web)
-	awaitRollout(f, web)
+	f.AwaitRollout(web)
 
 	const image = "example.com/app:2"
 	f.Edit(f.Source, web, func() { web.Spec.Template.Spec.Containers[0].Image, web.Spec.Replicas = image, new(int32(2)) })
-	awaitRollout(f, web)
+	f.AwaitRollout(web)
 	f.Eventually("only the new delegates are left", func() error {
 		pods := delegates(f)
 		errs := []error{fixture.Want(len(pods) == 2, "there are %d", len(pods))}
@@ -99,7 +78,7 @@ func TestIndexedJobCompletes(t *testing.T) {
 	shards := job(f, "shards")
 	shards.Spec.CompletionMode, shards.Spec.Completions, shards.Spec.Parallelism = new(batchv1.IndexedCompletion), new(int32(4)), new(int32(2))
 	f.Create(f.Source, shards)
-	awaitJob(f, shards, batchv1.JobComplete)
+	f.AwaitJob(shards, batchv1.JobComplete)
 
 	// Finished delegates stay, for their logs.
 	pods := delegates(f)
@@ -118,7 +97,7 @@ func TestJobRetriesAndFails(t *testing.T) {
 	broken := job(f, "broken", fixture.Annotated(lab.ExitCodeAnnotation, "1"))
 	broken.Spec.BackoffLimit = new(int32(1))
 	f.Create(f.Source, broken)
-	awaitJob(f, broken, batchv1.JobFailed)
+	f.AwaitJob(broken, batchv1.JobFailed)
 	if broken.Status.Failed != 2 {
 		t.Errorf("the Job counts %d failures, want 2", broken.Status.Failed)
 	}

@@ -22,6 +22,8 @@ const (
 	Kwok              = "kwok"
 	Proxy             = "proxy"
 	Agent             = "agent"
+	// SecondScheduler is the chart's, when its values turn it on.
+	SecondScheduler = "second-scheduler"
 )
 
 // replica is one process of a component.

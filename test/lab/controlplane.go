@@ -52,6 +52,8 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--service-account-signing-key-file="+c.file(serviceAccountKeyFile),
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--allow-privileged",
+		fmt.Sprint("--runtime-config=scheduling.k8s.io/v1beta1=", c.lab.nativePodGroups),
+		c.featureGates(),
 	), nil)
 	if err != nil {
 		return err
@@ -135,8 +137,13 @@ func (c *Cluster) controllerFlags() []string {
 	return []string{
 		"--kubeconfig=" + c.file(adminKubeconfigFile),
 		"--leader-elect=false",
+		c.featureGates(),
 		// High enough never to be reached, so that timings show Outrigger's speed.
 		"--kube-api-qps=10000",
 		"--kube-api-burst=10000",
 	}
+}
+
+func (c *Cluster) featureGates() string {
+	return fmt.Sprint("--feature-gates=GenericWorkload=", c.lab.nativePodGroups)
 }

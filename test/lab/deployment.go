@@ -31,6 +31,9 @@ func (c *Cluster) runDeployment(ctx context.Context, deployment *appsv1.Deployme
 	}
 	container := &spec.Containers[0]
 	component := container.Args[0]
+	if component == Scheduler {
+		component = SecondScheduler
+	}
 
 	if err := c.checkAdmission(ctx, deployment); err != nil {
 		return err
@@ -83,7 +86,7 @@ func (c *Cluster) runReplica(ctx context.Context, component string, ordinal int3
 
 func (c *Cluster) stopDeployments() {
 	var stopping sync.WaitGroup
-	for _, r := range slices.Concat(c.remove(Proxy), c.remove(Agent)) {
+	for _, r := range slices.Concat(c.remove(Proxy), c.remove(Agent), c.remove(SecondScheduler)) {
 		stopping.Go(func() { r.Stop(terminationGrace) })
 	}
 	stopping.Wait()
@@ -116,51 +119,52 @@ func (c *Cluster) writeServiceAccountKubeconfig(ctx context.Context, path, serve
 	return c.writeKubeconfig(path, server, request.Status.Token, Namespace)
 }
 
-// mountVolumes makes a directory for each of the container's mounts, and returns its arguments
-// with those directories in place of the mount paths.
+// mountVolumes makes a directory for each of the container's mounts. It returns the container's
+// arguments, and writes its ConfigMaps, with those directories in place of the mount paths.
 func (c *Cluster) mountVolumes(ctx context.Context, component string, spec *corev1.PodSpec) ([]string, error) {
 	container := &spec.Containers[0]
-	args := slices.Clone(container.Args)
+	var pairs []string
+	for _, mount := range container.VolumeMounts {
+		pairs = append(pairs, filepath.Clean(mount.MountPath)+"/", c.file("volumes", component, mount.Name, mount.SubPath)+"/")
+	}
+	paths := strings.NewReplacer(pairs...)
 	for _, volume := range spec.Volumes {
-		dir := c.file("volumes", component, volume.Name)
-		if err := c.writeVolume(ctx, dir, volume); err != nil {
+		if err := c.writeVolume(ctx, c.file("volumes", component, volume.Name), volume, paths); err != nil {
 			return nil, fmt.Errorf("volume %s: %w", volume.Name, err)
 		}
-		for _, mount := range container.VolumeMounts {
-			if mount.Name != volume.Name {
-				continue
-			}
-			for i, arg := range container.Args {
-				flag, path := "", arg
-				if before, after, ok := strings.Cut(arg, "="); ok {
-					flag, path = before+"=", after
-				}
-				if rest, ok := strings.CutPrefix(path+"/", filepath.Clean(mount.MountPath)+"/"); ok {
-					args[i] = flag + filepath.Join(dir, mount.SubPath, rest)
-				}
-			}
-		}
+	}
+	args := slices.Clone(container.Args)
+	for i, arg := range args {
+		args[i] = paths.Replace(arg)
 	}
 	return args, nil
 }
 
-func (c *Cluster) writeVolume(ctx context.Context, dir string, volume corev1.Volume) error {
+func (c *Cluster) writeVolume(ctx context.Context, dir string, volume corev1.Volume, paths *strings.Replacer) error {
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil || volume.EmptyDir != nil {
 		return err
 	}
+	files, err := c.filesOf(ctx, volume, paths)
+	for name, content := range files {
+		err = errors.Join(err, writeFile(filepath.Join(dir, name), content))
+	}
+	return err
+}
+
+func (c *Cluster) filesOf(ctx context.Context, volume corev1.Volume, paths *strings.Replacer) (map[string][]byte, error) {
+	if volume.Secret != nil && len(volume.Secret.Items) == 0 {
+		secret, err := c.Clientset.CoreV1().Secrets(Namespace).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
+		return secret.Data, err
+	}
 	if volume.ConfigMap == nil || len(volume.ConfigMap.Items) > 0 {
-		return errors.New("the lab mounts only emptyDir volumes and whole ConfigMaps")
+		return nil, errors.New("the lab mounts only emptyDir volumes, and whole ConfigMaps and Secrets")
 	}
 	configMap, err := c.Clientset.CoreV1().ConfigMaps(Namespace).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
+	files := map[string][]byte{}
 	for name, content := range configMap.Data {
-		if err := writeFile(filepath.Join(dir, name), []byte(content)); err != nil {
-			return err
-		}
+		files[name] = []byte(paths.Replace(content))
 	}
-	return nil
+	return files, err
 }
 
 // environment resolves a container's variables as the downward API would.

@@ -32,6 +32,8 @@ type Options struct {
 	Autoscaler bool
 	// SourceValues and TargetValues are chart values that override the lab's own.
 	SourceValues, TargetValues Values
+	// NativePodGroups has every cluster serve Kubernetes' own PodGroup API.
+	NativePodGroups bool
 	// SkipProduct leaves the clusters bare. It implies SkipJoin.
 	SkipProduct bool
 	// SkipJoin installs Outrigger, but joins no target.
@@ -59,8 +61,9 @@ type Lab struct {
 	// EtcdURL is where all clusters are stored, each under the prefix /NAME/.
 	EtcdURL string
 
-	// outrigger is Options.Outrigger.
-	outrigger string
+	// These are from Options.
+	outrigger       string
+	nativePodGroups bool
 
 	dir   directory
 	logf  func(format string, args ...any)
@@ -93,7 +96,8 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), outrigger: opts.Outrigger, dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
+	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
+	l.outrigger, l.nativePodGroups = opts.Outrigger, opts.NativePodGroups
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -121,7 +122,7 @@ func (l *leader) makeOffer(t *target, whenFull v1alpha1.WhenFull) {
 	if protocol.Pending(l.pods.list().get(podName)) {
 		l.wake()
 		l.attempts++
-		l.offer = &protocol.Offer{Node: t.name, Chaperon: fmt.Sprint("offer-", l.attempts), WhenFull: whenFull, Since: l.now()}
+		l.offer = &protocol.Offer{Place: placement.Place{Node: t.name}, Chaperon: fmt.Sprint("offer-", l.attempts), WhenFull: whenFull, Since: l.now()}
 		l.logf("%s makes %s to %s, whenFull: %s", l.name, l.offer.Chaperon, t.name, whenFull)
 	}
 }

@@ -11,7 +11,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end }}
 
-{{/* Takes a component: proxy or agent. */}}
+{{/* Takes a component: proxy, agent or scheduler. */}}
 {{- define "outrigger.selector" -}}
 app.kubernetes.io/name: outrigger
 app.kubernetes.io/component: {{ . }}

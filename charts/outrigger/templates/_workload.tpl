@@ -1,12 +1,13 @@
 {{/*
 The ServiceAccount, Deployment and PodDisruptionBudget of one side. Takes a dict:
   root         the root context
-  component    proxy or agent, which is also the subcommand
-  values       .Values.source or .Values.target
+  component    proxy, agent or scheduler, which is also the subcommand
+  values       .Values.source, .Values.target or .Values.scheduler
   args         arguments after the subcommand
   ports        container ports besides metrics and health
   annotations  pod annotations besides the user's
   configMap    a ConfigMap to mount at /etc/outrigger, if any
+  secret       a Secret to mount beside it, at /etc/outrigger-tls, if any
 */}}
 {{- define "outrigger.workload" -}}
 {{- $name := printf "outrigger-%s" .component -}}
@@ -112,15 +113,25 @@ spec:
               drop: [ALL]
           # A refused configuration then shows in `kubectl describe pod`.
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- with .configMap }}
+      {{- if .configMap }}
           volumeMounts:
             - name: config
               mountPath: /etc/outrigger
               readOnly: true
+            {{- if .secret }}
+            - name: tls
+              mountPath: /etc/outrigger-tls
+              readOnly: true
+            {{- end }}
       volumes:
         - name: config
           configMap:
-            name: {{ . }}
+            name: {{ .configMap }}
+        {{- with .secret }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
       {{- end }}
 ---
 apiVersion: policy/v1

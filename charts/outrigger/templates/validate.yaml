@@ -1,3 +1,6 @@
 {{- if not (or .Values.source.enabled .Values.target.enabled) }}
 {{- fail "source.enabled and target.enabled are both false, so there is nothing to install: set one of them to true" }}
 {{- end }}
+{{- if and .Values.scheduler.enabled (not .Values.target.enabled) }}
+{{- fail "scheduler.enabled adds a scheduler to a target: set target.enabled to true as well" }}
+{{- end }}

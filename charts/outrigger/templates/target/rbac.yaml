@@ -30,6 +30,10 @@ rules:
   - apiGroups: [outrigger.dev]
     resources: [clustersummaries]
     verbs: [get, list, watch, create, update]
+  # A gang's PodGroup follows it. Adding an owner to an object takes the right to delete it.
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [get, create, patch, delete]
   # The agent grants sources these two roles, through these bindings, and nothing else.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]

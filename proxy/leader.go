@@ -1,0 +1,145 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/schedulerconfig"
+	"outrigger.dev/outrigger/proxy/bystander"
+	"outrigger.dev/outrigger/proxy/dispatch"
+	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/gang"
+	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/podcache"
+	"outrigger.dev/outrigger/proxy/policy"
+	"outrigger.dev/outrigger/proxy/scheduler"
+	"outrigger.dev/outrigger/proxy/targets"
+	"outrigger.dev/outrigger/proxy/virtualnode"
+)
+
+// connectGrace is how long a new leader waits to hear from every target before
+// it places pods, lest the first to answer be asked to grow.
+const connectGrace = time.Second
+
+// leader is all that runs only while this replica holds the lease.
+type leader struct {
+	declared   client.Reader
+	pods       *podcache.Cache
+	fleet      *fleet.Fleet
+	ledger     *ledger.Ledger
+	dispatcher *dispatch.Dispatcher
+	policies   *policy.Controller
+	scheduler  *scheduler.Scheduler
+	// others need only the caches of pods and nodes.
+	others []manager.Runnable
+	// synced is closed when those are complete.
+	synced chan struct{}
+}
+
+func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, options Options, cfg *config.KubeSchedulerConfiguration) (err error) {
+	l := &leader{
+		declared: mgr.GetCache(),
+		pods:     podcache.New(cluster.Client, schedulerconfig.ProfileNames(cfg)),
+		fleet:    fleet.New(cluster.ID),
+		ledger:   &ledger.Ledger{},
+		synced:   make(chan struct{}),
+	}
+	l.dispatcher, err = dispatch.New(dispatch.Options{
+		Client:       cluster.Client,
+		Informers:    l.pods.Informers,
+		Pods:         l.pods.Proxies,
+		Recorder:     mgr.GetEventRecorder(proxyName),
+		Fleet:        l.fleet,
+		Ledger:       l.ledger,
+		Declared:     targets.Declared(ctx, l.declared),
+		ClusterName:  cmp.Or(options.ClusterName, string(cluster.ID)),
+		DrainTimeout: options.DrainTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	if err := l.addScheduler(ctx, mgr, cluster, cfg); err != nil {
+		return err
+	}
+	bystanders, err := bystander.New(cluster.Client, l.pods)
+	if err != nil {
+		return err
+	}
+	l.others = append(l.others, l.dispatcher, bystanders)
+
+	nodes := l.pods.Informers.Core().V1().Nodes()
+	err = targets.Setup(ctx, mgr, targets.Options{
+		Fleet:          l.fleet,
+		Dispatcher:     l.dispatcher,
+		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister()),
+		NodeInformer:   nodes.Informer(),
+		Synced:         l.synced,
+		SilenceTimeout: options.SilenceTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	return mgr.Add(l)
+}
+
+func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration) (err error) {
+	if l.policies, err = policy.NewController(ctx, mgr, l.ledger, l.pods.Informers.Core().V1().Nodes()); err != nil {
+		return err
+	}
+	anyKind, err := dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	members, err := podgroup.IndexMembers(l.pods.Proxies)
+	if err != nil {
+		return err
+	}
+	groups := podgroup.NewCache(ctx, anyKind)
+	// Only proxy pods are cached whole, so every member that is seen counts.
+	statuses, err := podgroup.NewStatusKeeper(groups, members, func([]*corev1.Pod) bool { return true })
+	if err != nil {
+		return err
+	}
+	records := gang.NewRecords(groups)
+	l.others = append(l.others, statuses, records)
+	l.scheduler, err = scheduler.New(ctx, scheduler.Options{
+		Config: cfg, Client: cluster.Client, Informers: l.pods.Informers,
+		Fleet: l.fleet, Dispatcher: l.dispatcher, Ledger: l.ledger, Policies: l.policies, Groups: groups, Records: records,
+	})
+	return err
+}
+
+// Start works until ctx ends.
+func (l *leader) Start(ctx context.Context) error {
+	l.pods.Informers.Start(ctx.Done())
+	l.pods.Informers.WaitForCacheSync(ctx.Done())
+	if !l.dispatcher.WaitForLedger(ctx) || !l.policies.WaitForPolicies(ctx) || ctx.Err() != nil {
+		return nil // Shutting down.
+	}
+	close(l.synced)
+
+	group, ctx := errgroup.WithContext(ctx)
+	for _, runnable := range append(l.others, l.policies) {
+		group.Go(func() error { return runnable.Start(ctx) })
+	}
+	group.Go(func() error {
+		// Running out of time is as good as hearing from all.
+		_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, connectGrace, true, func(ctx context.Context) (bool, error) {
+			return targets.AllTried(ctx, l.declared, l.fleet), nil
+		})
+		return l.scheduler.Start(ctx)
+	})
+	return group.Wait()
+}

@@ -1,0 +1,134 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+	fwk "k8s.io/kube-scheduler/framework"
+	upstream "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/profile"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/schedulerconfig"
+	"outrigger.dev/outrigger/target/coscheduling"
+)
+
+const schedulerName = "outrigger-scheduler"
+
+var dialect = schedulerconfig.Dialect{
+	Plugin: coscheduling.Name,
+	Default: schedulerconfig.Header + `
+profiles:
+- schedulerName: ` + schedulerName + `
+  plugins: {multiPoint: {enabled: [{name: ` + coscheduling.Name + `}]}}
+`,
+	Prepare: func(profile *config.KubeSchedulerProfile) error {
+		_, err := coscheduling.ArgsOf(profile)
+		return err
+	},
+}
+
+// RunScheduler runs upstream's scheduler, with the Coscheduling plugin, until ctx
+// ends. The configuration is the default if its path is "".
+func RunScheduler(ctx context.Context, flags operator.Flags, configPath string) error {
+	cfg, err := dialect.Load(configPath)
+	if err != nil {
+		return err
+	}
+	cluster, mgr, err := schedulerconfig.NewManager(ctx, flags, cfg, schedulerName, ctrlcache.Options{})
+	if err != nil {
+		return err
+	}
+	anyKind, err := dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	scheduler, err := newScheduler(ctx, cluster, anyKind, cfg)
+	if err != nil {
+		return err
+	}
+	if err := mgr.Add(scheduler); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynamic.Interface, cfg *config.KubeSchedulerConfiguration) (manager.RunnableFunc, error) {
+	informers, dynamicInformers := upstream.NewInformerFactory(cluster.Client, 0, nil), dynamicinformer.NewDynamicSharedInformerFactory(anyKind, 0)
+	// The scheduler's own cache leaves out the pods that have ended.
+	gangPods := coreinformers.NewFilteredPodInformer(cluster.Client, metav1.NamespaceAll, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+		options.LabelSelector = podgroup.Label
+	})
+	members, err := podgroup.IndexMembers(gangPods)
+	if err != nil {
+		return nil, err
+	}
+	groups := podgroup.NewCache(ctx, anyKind)
+	gangs, err := coscheduling.NewGangs(groups, members, informers)
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
+	if err != nil {
+		return nil, err
+	}
+
+	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: cluster.Client.EventsV1()})
+	scheduler, err := upstream.New(ctx, cluster.Client, informers, dynamicInformers, profile.NewRecorderFactory(broadcaster),
+		append(schedulerconfig.Options(cfg),
+			upstream.WithKubeConfig(cluster.Config),
+			upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
+				coscheduling.Name: func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+					i := slices.Index(schedulerconfig.ProfileNames(cfg), handle.ProfileName())
+					args, err := coscheduling.ArgsOf(&cfg.Profiles[i])
+					return gangs.Plugin(handle, args), err
+				},
+			}),
+		)...)
+	if err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+
+	return func(ctx context.Context) error {
+		if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
+			return err
+		}
+		defer broadcaster.Shutdown()
+		go gangPods.RunWithContext(ctx)
+		informers.Start(ctx.Done())
+		dynamicInformers.Start(ctx.Done())
+		informers.WaitForCacheSync(ctx.Done())
+		dynamicInformers.WaitForCacheSync(ctx.Done())
+		if !cache.WaitFor(ctx, "", gangPods.HasSyncedChecker()) || scheduler.WaitForHandlersSync(ctx) != nil {
+			return nil //nolint:nilerr // Either fails only when ctx has ended.
+		}
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return gangs.Start(ctx) })
+		group.Go(func() error { return statuses.Start(ctx) })
+		scheduler.Run(ctx)
+		return group.Wait()
+	}, nil
+}
+
+// placedBy chooses the gangs of these schedulers. With a self target a group has
+// proxy pods too, and the proxy keeps its status.
+func placedBy(schedulers []string) func([]*corev1.Pod) bool {
+	return func(pods []*corev1.Pod) bool {
+		return !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !slices.Contains(schedulers, pod.Spec.SchedulerName) })
+	}
+}
