@@ -46,6 +46,9 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=172.30.0.0/16",
 		"--token-auth-file="+c.file(tokensFile),
+		"--client-ca-file="+c.file(servingCertFile),
+		"--kubelet-client-certificate="+c.file(kubeletClientFile),
+		"--kubelet-client-key="+c.file(kubeletClientFile),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.file(serviceAccountKeyFile),
@@ -95,6 +98,8 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		"--secure-port=0",
 		"--service-account-private-key-file="+c.file(serviceAccountKeyFile),
 		"--root-ca-file="+c.file(servingCertFile),
+		"--cluster-signing-cert-file="+c.file(servingCertFile),
+		"--cluster-signing-key-file="+c.file(servingKeyFile),
 		// By default it makes a directory under /usr for these.
 		"--flex-volume-plugin-dir="+c.file("volume-plugins"),
 	), nil)

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -23,6 +24,7 @@ const credentialLifetime = 365 * 24 * time.Hour
 const (
 	servingCertFile       = "serving.crt"
 	servingKeyFile        = "serving.key"
+	kubeletClientFile     = "kubelet-client.pem"
 	serviceAccountKeyFile = "service-account.key"
 	tokensFile            = "tokens.csv"
 	adminKubeconfigFile   = "admin.kubeconfig"
@@ -39,16 +41,22 @@ func (c *Cluster) writeCredentials() (caPEM []byte, token string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
+	kubeletClient, err := clientCertificate(certPEM, keyPEM, pkix.Name{CommonName: "kube-apiserver", Organization: []string{"system:masters"}})
+	if err != nil {
+		return nil, "", err
+	}
 	token = rand.Text()
 	return certPEM, token, errors.Join(
 		writeFile(c.file(servingCertFile), certPEM),
 		writeFile(c.file(servingKeyFile), keyPEM),
+		writeFile(c.file(kubeletClientFile), kubeletClient),
 		writeFile(c.file(serviceAccountKeyFile), serviceAccountKey),
 		writeFile(c.file(tokensFile), fmt.Appendf(nil, "%s,admin,admin,system:masters\n", token)),
 	)
 }
 
-// selfSignedCertificate returns a certificate for loopback that is its own authority.
+// selfSignedCertificate returns a certificate for loopback that is its own authority, and
+// the cluster's.
 func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -59,7 +67,7 @@ func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().Add(credentialLifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
 		IsCA:                  true,
 		DNSNames:              []string{"localhost"},
@@ -71,6 +79,30 @@ func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 	}
 	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM, err
+}
+
+// clientCertificate returns a certificate that an authority has signed, followed by its key.
+func clientCertificate(caPEM, caKeyPEM []byte, subject pkix.Name) ([]byte, error) {
+	authority, err := tls.X509KeyPair(caPEM, caKeyPEM)
+	if err != nil {
+		return nil, err
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:     subject,
+		NotBefore:   authority.Leaf.NotBefore,
+		NotAfter:    authority.Leaf.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, authority.Leaf, key.Public(), authority.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM...), err
 }
 
 // addContext adds a context for this cluster, named after it. The first one added is current.
