@@ -31,6 +31,14 @@ func (a API) Resource() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: string(a), Version: version, Resource: "podgroups"}
 }
 
+// MinMemberField returns the path to the least size of a group.
+func (a API) MinMemberField() []string {
+	if a == Native {
+		return []string{"spec", "schedulingPolicy", "gang", "minCount"}
+	}
+	return []string{"spec", "minMember"}
+}
+
 // Ref names a PodGroup.
 type Ref struct {
 	API             API
@@ -78,10 +86,7 @@ func (g Group) Ref() Ref {
 
 // MinMember returns how many pods must be able to start before any does.
 func (g Group) MinMember() int {
-	if g.Ref().API == Native {
-		return max(g.number("spec", "schedulingPolicy", "gang", "minCount"), 1)
-	}
-	return max(g.number("spec", "minMember"), 1)
+	return max(g.number(g.Ref().API.MinMemberField()...), 1)
 }
 
 // ScheduleTimeout returns how long its pods may wait for each other, or 0 if it does not say.

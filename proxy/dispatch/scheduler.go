@@ -129,15 +129,18 @@ func holdOf(place placement.Place, name string, since time.Time, chaperon *v1alp
 	return hold
 }
 
-// Awaiting returns the pending pods that are offered or claimed, by virtual node.
+// Awaiting returns the pending pods that are offered or claimed, by virtual node. One
+// that is moving is under two.
 func (d *Dispatcher) Awaiting() map[string][]*corev1.Pod {
 	awaiting := map[string][]*corev1.Pod{}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, pod := range d.indexed(byPending, "") {
-		if claim := protocol.ClaimOf(pod); claim != nil {
+		claim := protocol.ClaimOf(pod)
+		if claim != nil {
 			awaiting[claim.Node] = append(awaiting[claim.Node], pod)
-		} else if f := d.files[cache.MetaObjectToName(pod)]; f != nil && f.uid == pod.UID && f.offer != nil {
+		}
+		if f := d.files[cache.MetaObjectToName(pod)]; f != nil && f.uid == pod.UID && f.offer != nil && (claim == nil || claim.Node != f.offer.Node) {
 			awaiting[f.offer.Node] = append(awaiting[f.offer.Node], pod)
 		}
 	}

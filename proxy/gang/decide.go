@@ -78,10 +78,11 @@ func (g *Gang) Decide(memory *placement.Memory, s Situation) Plan {
 func (g *Gang) pursue(plan *Plan, memory *placement.Memory, s Situation) {
 	hold := g.Hold()
 	a := s.assess(memory, hold)
-	available := slices.ContainsFunc(s.Targets, func(t placement.Target) bool { return t.Node == hold.Node && t.Unavailable == "" })
+	i := slices.IndexFunc(s.Targets, func(t placement.Target) bool { return t.Node == hold.Node })
+	available := i >= 0 && s.Targets[i].Unavailable == ""
 	var next *placement.Choice
 	switch settled := hold.Since.Add(Settling); {
-	case memory.RefusedSince(s.Subject.Demand, hold.Place, g.Record.Since.Time), !a.Open(hold.Place), !available && len(g.Claimed()) == 0:
+	case memory.RefusedSince(s.Subject.Demand, hold.Place, g.Record.Since.Time), i >= 0 && !a.Open(hold.Place), !available && len(g.Claimed()) == 0:
 		plan.Leave = true
 		return
 	case !g.Assembled():
@@ -98,7 +99,7 @@ func (g *Gang) pursue(plan *Plan, memory *placement.Memory, s Situation) {
 		// Or else the room that it seemed to have would draw the gang back.
 		memory.Declined(s.Subject.UID, s.Subject.Demand, hold.Place, v1alpha1.ReasonUnschedulable, a.AnswerAt(hold.Place), s.Now)
 		plan.Leave = true
-	} else if g.Assembled() {
+	} else if g.Assembled() && available {
 		plan.Clear = slices.DeleteFunc(g.Claimed(), func(m Member) bool { return m.Claim.Released })
 	}
 	plan.explain(memory, a, s, next)

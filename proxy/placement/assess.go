@@ -84,7 +84,11 @@ func (a *Assessment) verdictAt(place Place) *verdict {
 func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	m.prune(now)
 	j := m.journeyOf(pod.UID)
-	pod.Standing.Claim = j.allowForPreemption(pod.Standing.Claim, now)
+	stages := pod.Stages
+	if stages == nil {
+		stages = []Stage{{}}
+	}
+	pod.Standing.Claim = underCurrentTier(j.allowForPreemption(pod.Standing.Claim, now), stages)
 	a := &Assessment{pod: pod, now: now, targets: make(map[string]*Target, len(targets))}
 	for i := range targets {
 		a.targets[targets[i].Node] = &targets[i]
@@ -97,10 +101,6 @@ func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	}
 	m.learn(a, j)
 
-	stages := pod.Stages
-	if stages == nil {
-		stages = []Stage{{}}
-	}
 	for i := range stages {
 		stage := &stages[i]
 		var verdicts []*verdict
@@ -145,6 +145,7 @@ func (m *Memory) learn(a *Assessment, j *journey) {
 		m.setQueued(j, &shapeAt{claim.site(), d.size})
 	}
 
+	j.gaveUp = a.Stance == GivenUp
 	switch a.Stance {
 	case Waiting:
 		if verdict := claim.Answer.ScaleUp; verdict != nil && verdict.Outlook == v1alpha1.ScaleUpScaling {

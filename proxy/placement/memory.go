@@ -73,6 +73,8 @@ type journey struct {
 	// failed holds the last words of each target that failed it in this round.
 	failed map[site]string
 	round  int
+	// gaveUp is whether it had waited in vain when it was last looked at.
+	gaveUp bool
 	// movingSince is when it was last offered after a pause, or zero during one.
 	movingSince time.Time
 	// nextRound is when it may go round again, once all have failed.
@@ -123,6 +125,11 @@ func (m *Memory) Declined(pod types.UID, d *Demand, place Place, reason, message
 func (m *Memory) RefusedSince(d *Demand, place Place, since time.Time) bool {
 	r := m.refusals[shapeAt{place.site(), d.spec}]
 	return r != nil && r.at.After(since)
+}
+
+// GaveUp reports whether a pod would leave its candidate for any other target.
+func (m *Memory) GaveUp(pod types.UID) bool {
+	return m.journeys[pod] != nil && m.journeys[pod].gaveUp
 }
 
 // stockOutAt returns when a place lately failed to grow for such a pod, or zero.

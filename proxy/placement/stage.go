@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -86,11 +88,37 @@ func (m *Memory) worthTheWait(a *Assessment, j *journey, v *verdict) bool {
 		!failed && j.round == 0 && m.stockOutAt(v, a.now).IsZero()
 }
 
-// Open reports whether the pod may still go to a place that it was sent to.
-func (a *Assessment) Open(place Place) bool {
-	if a.targets[place.Node] == nil {
-		return true // The target's removal ends the claim.
+// underCurrentTier lets a candidate stay where it is when a policy comes or goes, or
+// its tier is renamed.
+func underCurrentTier(claim *Hold, stages []Stage) *Hold {
+	if claim == nil {
+		return nil
 	}
+	var renamed *Hold
+	for i := range stages {
+		switch place, ok := stages[i].placeIn(claim.Node); {
+		case ok && place == claim.Place:
+			return claim
+		case ok && place.site() == claim.site() && renamed == nil:
+			renamed = new(*claim)
+			renamed.Place = place
+		}
+	}
+	return cmp.Or(renamed, claim)
+}
+
+// Ruling says what should become of the pod's claim. It says neither until the
+// claim's target is known.
+func (a *Assessment) Ruling() (stay, leave bool) {
+	claim := a.pod.Standing.Claim
+	if claim == nil || claim.Withdrawn || a.targets[claim.Node] == nil {
+		return false, false
+	}
+	return a.Open(claim.Place), !a.Open(claim.Place)
+}
+
+// Open reports whether the pod may go to a place.
+func (a *Assessment) Open(place Place) bool {
 	v := a.verdictAt(place)
 	return v != nil && !v.closed
 }

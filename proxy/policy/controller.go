@@ -154,9 +154,7 @@ func (c *Controller) sync(ctx context.Context, namespace string) error {
 	// Listing a cache cannot fail.
 	virtual, _ := c.nodes.List(labels.Everything())
 	for _, node := range virtual {
-		if owner := node.Labels[v1alpha1.TargetNamespaceLabel]; owner == "" || owner == namespace {
-			nodes[node.Name] = node.Labels
-		}
+		nodes.Add(node, namespace)
 	}
 	costs, statuses := review(policies, entries, nodes)
 

@@ -49,7 +49,7 @@ func (p *Policy) addCosts(costs map[types.UID]int, tier int, pods []*corev1.Pod)
 		return
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(givenCost(b), givenCost(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(givenCost(b), givenCost(a)), byAge(a, b))
 	})
 
 	var used usage

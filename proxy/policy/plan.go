@@ -1,14 +1,18 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/placement"
 )
@@ -27,6 +31,24 @@ func Plan(policies []*Policy, pods []*corev1.Pod, entries []*ledger.Entry, nodes
 	default:
 		return chosen[0].plan(pods, entries, nodes)
 	}
+}
+
+// WithSeniority returns the entries as they count for a pod that has a candidate: those
+// of younger pods that wait in the same place do not. When a cap is lowered, only as
+// many leave as are too many.
+func WithSeniority(pod *corev1.Pod, entries []*ledger.Entry) []*ledger.Entry {
+	own := slices.IndexFunc(entries, func(e *ledger.Entry) bool { return e.Pod.UID == pod.UID })
+	counted := slices.Clone(entries)
+	for i, other := range entries {
+		if own >= 0 && other.Claim == entries[own].Claim && other.Pod.Spec.NodeName == "" && byAge(pod, other.Pod) < 0 {
+			counted[i] = &ledger.Entry{Pod: other.Pod}
+		}
+	}
+	return counted
+}
+
+func byAge(a, b *corev1.Pod) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
 // census counts the other pods of a group.
@@ -68,7 +90,9 @@ func (p *Policy) censusBeside(pods []*corev1.Pod, entries []*ledger.Entry, nodes
 func (p *Policy) plan(pods []*corev1.Pod, entries []*ledger.Entry, nodes Nodes) []placement.Stage {
 	others, required := p.censusBeside(pods, entries, nodes), p.Spec.Strategy == v1alpha1.StrategyRequired
 	var shares []int
-	if required && p.weighted() {
+	// A pod that joins a running gang has only one place to go.
+	ref, member := podgroup.Of(pods[0])
+	if required && p.weighted() && (!member || gang.Anchor(ref, entries) == "") {
 		shares = p.shares(others.total+len(pods), pods[0])
 	}
 

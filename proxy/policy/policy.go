@@ -31,6 +31,13 @@ type Policy struct {
 // Nodes holds the labels of each virtual node.
 type Nodes map[string]labels.Set
 
+// Add includes a virtual node, unless it is another namespace's.
+func (n Nodes) Add(node *corev1.Node, namespace string) {
+	if owner := node.Labels[v1alpha1.TargetNamespaceLabel]; owner == "" || owner == namespace {
+		n[node.Name] = node.Labels
+	}
+}
+
 // Parse never fails: a malformed policy still holds back the pods that it seems
 // to be for, which must not run where its author meant to forbid.
 func Parse(object *v1alpha1.PlacementPolicy) *Policy {
@@ -95,6 +102,8 @@ func (p *Policy) tierOf(place placement.Place, nodes Nodes) int {
 	node, first := nodes[place.Node], outside
 	for i, tier := range p.Spec.Tiers {
 		switch {
+		case node == nil && tier.Name == place.Tier:
+			return i // Its virtual node is about to come back.
 		case !p.targets[i].Matches(node):
 		case tier.Name == place.Tier:
 			return i

@@ -35,6 +35,8 @@ type cycle struct {
 	// PreFilter sets one of these: the second for a pod whose gang has yet to start.
 	assessment *placement.Assessment
 	forming    bool
+	// together is set for a pod that must stay with its peers.
+	together bool
 	// staged is set when some targets come before others.
 	staged bool
 }
@@ -91,6 +93,7 @@ func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.No
 			return err
 		}
 	}
+	c.together = len(rules.Together) > 0
 	levels := s.describeTargets(c, nodes, &rules, peers)
 	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
 	return nil
@@ -110,10 +113,15 @@ func confined(pod *corev1.Pod) *corev1.Pod {
 }
 
 // stagesFor returns the order of places for a pod or a gang, or nil for any order.
-func (s *Scheduler) stagesFor(c *cycle, pods ...*corev1.Pod) []placement.Stage {
+// Waiting says that the pod has a candidate.
+func (s *Scheduler) stagesFor(c *cycle, waiting bool, pods ...*corev1.Pod) []placement.Stage {
 	policies := s.Policies.In(c.pod.Namespace)
 	if len(policies) == 0 {
 		return nil
 	}
-	return policy.Plan(policies, pods, s.Ledger.In(c.pod.Namespace), c.nodes)
+	entries := s.Ledger.In(c.pod.Namespace)
+	if waiting {
+		entries = policy.WithSeniority(c.pod, entries)
+	}
+	return policy.Plan(policies, pods, entries, c.nodes)
 }

@@ -85,7 +85,7 @@ func (p *plugin) situationOf(ctx context.Context, state fwk.CycleState, g *gang.
 	}
 	subject := placement.Pod{UID: c.group.GetUID(), Demand: placement.GangDemand(c.group.GetUID(), demands), Nominated: c.pod.Status.NominatedNodeName}
 	if core != nil {
-		subject.Stages = p.stagesFor(c, core...)
+		subject.Stages = p.stagesFor(c, false, core...)
 	}
 	return gang.Situation{Subject: subject, Targets: c.targets, Scores: p.scores(ctx, state, permitted), Excluded: excluded, Now: time.Now()}, nil
 }

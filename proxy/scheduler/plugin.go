@@ -62,8 +62,10 @@ func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, _ *corev1.Po
 
 	subject := placement.Pod{
 		UID: c.pod.UID, Demand: c.demand, Nominated: c.pod.Status.NominatedNodeName,
-		Standing: p.currentStanding(c.pod, c.demand, now), Stages: p.stagesFor(c, c.pod),
+		Standing: p.currentStanding(c.pod, c.demand, now),
 	}
+	claim := subject.Standing.Claim
+	subject.Stages = p.stagesFor(c, claim != nil && claim.Released, c.pod)
 	for i := range c.targets {
 		if target := &c.targets[i]; anchor != "" && target.Node != anchor {
 			target.Barred = "the pod's gang runs in another target"
@@ -72,11 +74,9 @@ func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, _ *corev1.Po
 	p.remember(func(m *placement.Memory) { c.assessment = m.Assess(subject, c.targets, now) })
 	c.staged = subject.Stages != nil
 
-	switch claim := subject.Standing.Claim; {
-	case claim == nil, claim.Withdrawn:
-	case !c.assessment.Open(claim.Place):
+	if stay, leave := c.assessment.Ruling(); leave {
 		p.Dispatcher.Recall(c.pod, claim.Chaperon)
-	case !claim.Released:
+	} else if stay && !claim.Released {
 		p.Dispatcher.Clear(c.pod, claim.Chaperon)
 	}
 	return nil, nil
@@ -125,12 +125,25 @@ func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, _ *corev1
 		p.makeRoom(ctx, state, nodes)
 	case !errors.Is(c.problem, podgroup.ErrLoading):
 		// A PreFilter rejected the pod outright, with one reason for all nodes.
-		p.Dispatcher.Explain(c.pod, "No target can take the pod: "+rejections.Get(nodes[0].Node().Name).Message()+".")
-		if claim := p.Dispatcher.Progress(c.pod).Claim; claim != nil && claim.Answer.Phase == v1alpha1.ChaperonHeld && !claim.Released {
-			p.Dispatcher.Recall(c.pod, claim.Chaperon)
-		}
+		p.reject(c.pod, rejections.Get(nodes[0].Node().Name).Message())
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
+}
+
+// reject says why a pod can go nowhere. The first pod of a gang holds up the rest.
+func (p *plugin) reject(pod *corev1.Pod, cause string) {
+	pods := []*corev1.Pod{pod}
+	if ref, member := podgroup.Of(pod); member && gang.Anchor(ref, p.Ledger.In(ref.Namespace)) == "" {
+		if members, _ := p.membersOf(ref); len(members) > 0 && members[0].UID == pod.UID {
+			pods = members
+		}
+	}
+	for _, pod := range pods {
+		p.Dispatcher.Explain(pod, "No target can take the pod: "+cause+".")
+		if claim := p.Dispatcher.Progress(pod).Claim; claim != nil && claim.Answer.Phase == v1alpha1.ChaperonHeld && !claim.Released {
+			p.Dispatcher.Recall(pod, claim.Chaperon)
+		}
+	}
 }
 
 func (p *plugin) makeRoom(ctx context.Context, state fwk.CycleState, nodes []fwk.NodeInfo) {

@@ -148,8 +148,12 @@ func (s *Scheduler) watch(pods, nodes, namespaces, services cache.SharedIndexInf
 	return err
 }
 
-// ledgerChanged has waiting pods looked at when a cap or a gang may have changed.
+// ledgerChanged has waiting pods looked at when a cap, a gang or their peers may have changed.
 func (s *Scheduler) ledgerChanged(before, after *ledger.Entry) {
+	// Upstream has no event for a pod that gives up a place without having been bound.
+	if before != nil && before.Claim.Node != "" && before.Pod.Spec.NodeName == "" && (after == nil || after.Claim != before.Claim) {
+		s.signalChange()
+	}
 	pod := cmp.Or(after, before).Pod
 	if _, member := podgroup.Of(pod); !member && len(s.Policies.In(pod.Namespace)) == 0 {
 		return

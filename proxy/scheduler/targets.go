@@ -19,6 +19,7 @@ func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topol
 	c.targets, c.nodes = make([]placement.Target, 0, len(nodes)), make(policy.Nodes, len(nodes))
 	all := make([]topology.Target, 0, len(nodes))
 	for _, node := range nodes {
+		c.nodes.Add(node.Node(), c.pod.Namespace)
 		state := s.Fleet.Get(node.Node().Name)
 		if state == nil || !state.Serves(c.pod.Namespace) {
 			continue
@@ -38,12 +39,16 @@ func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topol
 		if state.Summary != nil {
 			target.Affinity, target.Barred = rules.Within(peers, levels)
 		}
-		if c.group.Exists() && c.group.Ref().API == podgroup.Plugins {
+		switch {
+		case !c.group.Exists():
+		case c.group.Ref().API == podgroup.Plugins:
 			if target.GangScheduler = state.Spec.GangSchedulerName; target.GangScheduler == "" {
 				target.Barred = "it takes no gangs, as it has no gangSchedulerName"
 			}
+		case state.Spec.Self:
+			target.Barred = "its scheduler would take the proxy pods for members of the PodGroup: use that of scheduling.x-k8s.io with a self target"
 		}
-		c.targets, c.nodes[state.Node], all = append(c.targets, target), node.Node().Labels, append(all, levels)
+		c.targets, all = append(c.targets, target), append(all, levels)
 	}
 	return all
 }

@@ -50,7 +50,7 @@ func (f *profile) RunPreFilterPlugins(ctx context.Context, state fwk.CycleState,
 	result, status, rejectors := f.Framework.RunPreFilterPlugins(ctx, state, pod)
 	c := cycleIn(state)
 	if status.IsSuccess() && !state.GetSkipFilterPlugins().HasAll(names.InterPodAffinity, names.PodTopologySpread) {
-		status = f.eachAwaited(pod, func(other *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+		status = f.eachAwaited(cycleIn(state), func(other *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 			// The API server has validated the selectors, which is all that can fail.
 			info, _ := framework.NewPodInfo(other)
 			return f.RunPreFilterExtensionAddPod(ctx, state, pod, info, node)
@@ -99,7 +99,7 @@ func (f *profile) RunPreScorePlugins(ctx context.Context, state fwk.CycleState, 
 	if err := snapshot.StartMutations(); err != nil {
 		return fwk.AsStatus(err)
 	}
-	status = f.eachAwaited(pod, func(other *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
+	status = f.eachAwaited(cycleIn(state), func(other *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 		info, _ := framework.NewPodInfo(other)
 		return fwk.AsStatus(snapshot.AddPod(info, node.Node().Name))
 	})
@@ -113,23 +113,35 @@ func (f *profile) RunPreScorePlugins(ctx context.Context, state fwk.CycleState, 
 }
 
 // eachAwaited visits the other pods that are on their way to a node, and not assumed there.
-func (f *profile) eachAwaited(pod *corev1.Pod, visit func(*corev1.Pod, fwk.NodeInfo) *fwk.Status) *fwk.Status {
+func (f *profile) eachAwaited(c *cycle, visit func(*corev1.Pod, fwk.NodeInfo) *fwk.Status) *fwk.Status {
 	for name, awaited := range f.scheduler.Dispatcher.Awaiting() {
 		node, err := f.SnapshotSharedLister().NodeInfos().Get(name)
 		if err != nil {
 			continue // The target is gone.
 		}
-		counted := sets.New(pod.UID)
+		counted := sets.New(c.pod.UID)
 		for _, assumed := range node.GetPods() {
 			counted.Insert(assumed.GetPod().UID)
 		}
-		for _, other := range slices.DeleteFunc(awaited, func(other *corev1.Pod) bool { return counted.Has(other.UID) }) {
+		for _, other := range slices.DeleteFunc(awaited, func(other *corev1.Pod) bool { return counted.Has(other.UID) || f.scheduler.wouldFollow(c, other) }) {
 			if status := visit(other, node); !status.IsSuccess() {
 				return status
 			}
 		}
 	}
 	return nil
+}
+
+// wouldFollow reports whether a waiting pod would go wherever this one does, and so
+// must not hold it back: peers would otherwise pin each other to a target that cannot grow.
+func (s *Scheduler) wouldFollow(c *cycle, other *corev1.Pod) (follows bool) {
+	if c.forming {
+		return c.group.Ref().Has(other)
+	}
+	if c.together {
+		s.remember(func(m *placement.Memory) { follows = m.GaveUp(other.UID) })
+	}
+	return follows
 }
 
 // requeue replaces upstream's failure handler, which writes the pod's status

@@ -76,8 +76,11 @@ func (r Rules) Over(profile Rules) Rules {
 	if r.Peers == (Peers{}) {
 		r.Peers = profile.Peers
 	}
-	if r.Spread == nil && r.Together == nil {
-		r.Spread, r.Together = profile.Spread, profile.Together
+	if len(r.Spread) == 0 {
+		r.Spread = profile.Spread
+	}
+	if len(r.Together) == 0 {
+		r.Together = profile.Together
 	}
 	r.Require, r.Forbid = slices.Concat(profile.Require, r.Require), slices.Concat(profile.Forbid, r.Forbid)
 	return r

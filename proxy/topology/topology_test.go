@@ -66,8 +66,8 @@ func TestRulesBecomeAffinity(t *testing.T) {
 }
 
 func TestAPodCannotDropWhatItsProfileForbids(t *testing.T) {
-	got := rules("{together: [rack], forbid: [b]}").Over(*rules("{spread: [{key: site}], forbid: [a]}"))
-	if want := "[] [rack] [a b]"; fmt.Sprint(got.Spread, got.Together, got.Forbid) != want {
+	got := rules("{together: [rack], forbid: [b]}").Over(*rules("{spread: [{key: site}], together: [row], forbid: [a]}"))
+	if want := "[{site <nil>}] [rack] [a b]"; fmt.Sprint(got.Spread, got.Together, got.Forbid) != want {
 		t.Errorf("got %+v, want %s", got, want)
 	}
 }

@@ -3,9 +3,9 @@ package chaperon
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -34,29 +34,44 @@ func groupCopy(chaperon *v1alpha1.PodChaperon) (podgroup.Group, error) {
 	return group, err
 }
 
-// sharing says whether a chaperon should become an owner of a PodGroup that exists,
-// or why its pod cannot join that. One that the cluster's own users made, as with a
-// self target, is used and never changed.
-func sharing(existing, wanted podgroup.Group) (own bool, refusal error) {
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// sharing returns what must change in a PodGroup that exists for a chaperon's pod to
+// join it, or why it cannot. One that the cluster's own users made, as with a self
+// target, is used and never changed.
+func sharing(existing, wanted podgroup.Group) (changes []operation, refusal error) {
 	source, copied := existing.GetLabels()[v1alpha1.SourceIDLabel]
+	resized := existing.MinMember() != wanted.MinMember()
 	switch {
 	case copied && source != wanted.GetLabels()[v1alpha1.SourceIDLabel]:
-		return false, fmt.Errorf("another source has a PodGroup named %s there", existing.GetName())
+		return nil, fmt.Errorf("another source has a PodGroup named %s there", existing.GetName())
 	case existing.GetDeletionTimestamp() != nil:
-		return false, fmt.Errorf("its PodGroup %s is being deleted", existing.GetName())
-	case existing.MinMember() != wanted.MinMember():
-		return false, fmt.Errorf("it has a PodGroup %s already, for %d pods and not %d", existing.GetName(), existing.MinMember(), wanted.MinMember())
-	default:
-		owner := wanted.GetOwnerReferences()[0].UID
-		return copied && !slices.ContainsFunc(existing.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == owner }), nil
+		return nil, fmt.Errorf("its PodGroup %s is being deleted", existing.GetName())
+	case !copied && resized:
+		return nil, fmt.Errorf("it has a PodGroup %s already, for %d pods and not %d", existing.GetName(), existing.MinMember(), wanted.MinMember())
+	case !copied:
+		return nil, nil
+	case resized:
+		changes = append(changes, operation{"add", "/" + strings.Join(wanted.Ref().API.MinMemberField(), "/"), wanted.MinMember()})
 	}
+	// All members come at once, and an append cannot conflict.
+	owner := wanted.GetOwnerReferences()[0]
+	if !slices.ContainsFunc(existing.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == owner.UID }) {
+		changes = append(changes, operation{"add", "/metadata/ownerReferences/-", owner})
+	}
+	return changes, nil
 }
 
 // joinGang makes sure that a chaperon's PodGroup exists, or says why it cannot.
 func (r *reconciler) joinGang(ctx context.Context, chaperon *v1alpha1.PodChaperon) (refusal, err error) {
-	wanted, refusal := groupCopy(chaperon)
-	if refusal != nil {
-		return refusal, nil
+	wanted, err := groupCopy(chaperon)
+	if err != nil {
+		return fmt.Errorf("the agent cannot read the PodGroup: %w", err), nil
 	}
 	existing := wanted.Ref().New()
 	switch err := r.live.Get(ctx, client.ObjectKeyFromObject(wanted), existing.Unstructured); {
@@ -67,17 +82,15 @@ func (r *reconciler) joinGang(ctx context.Context, chaperon *v1alpha1.PodChapero
 	case err != nil:
 		return refusalOr(err)
 	}
-	own, refusal := sharing(existing, wanted)
-	if !own {
+	changes, refusal := sharing(existing, wanted)
+	if changes == nil {
 		return refusal, nil
 	}
-	// All members come at once, and an append cannot conflict.
-	owner, err := json.Marshal(wanted.GetOwnerReferences()[0])
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/metadata/ownerReferences/-","value":%s}]`, existing.GetUID(), owner)
-	if err = errors.Join(err, r.client.Patch(ctx, existing.Unstructured, client.RawPatch(types.JSONPatchType, patch))); apierrors.IsForbidden(err) {
-		return err, nil
+	patch, err := json.Marshal(append([]operation{{"test", "/metadata/uid", existing.GetUID()}}, changes...))
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return refusalOr(r.client.Patch(ctx, existing.Unstructured, client.RawPatch(types.JSONPatchType, patch)))
 }
 
 func refusalOr(cause error) (refusal, err error) {

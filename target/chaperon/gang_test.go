@@ -34,9 +34,10 @@ func TestSharingAPodGroup(t *testing.T) {
 		existing podgroup.Group
 		want     string
 	}{
-		{"another member's copy", group("ours", "other", 2), "true <nil>"},
-		{"its own", group("ours", "own", 2), "false <nil>"},
-		{"the cluster's own", group("", "other", 2), "false <nil>"},
+		{"another member's copy", group("ours", "other", 2), "[{add /metadata/ownerReferences/- "},
+		{"its own, from before the gang was resized", group("ours", "own", 3), "[{add /spec/minMember 2}] <nil>"},
+		{"its own", group("ours", "own", 2), "[] <nil>"},
+		{"the cluster's own", group("", "other", 2), "[] <nil>"},
 		{"one of another size", group("", "other", 3), "for 3 pods and not 2"},
 		{"another source's", group("theirs", "other", 2), "another source"},
 	} {

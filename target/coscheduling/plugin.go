@@ -88,14 +88,21 @@ func (g *Gangs) censusOf(gang podgroup.Ref, pod *corev1.Pod) (census, error) {
 		return census{}, err
 	}
 	c := census{minMember: group.MinMember(), pending: sets.New(pod.UID), bound: sets.New[types.UID]()}
+	var succeeded []types.UID
 	for _, member := range g.members.Of(gang) {
 		switch {
+		case member.Status.Phase == corev1.PodSucceeded:
+			succeeded = append(succeeded, member.UID)
 		case !g.counts(member), member.UID == pod.UID:
 		case member.Spec.NodeName != "":
 			c.bound.Insert(member.UID)
 		default:
 			c.pending.Insert(member.UID)
 		}
+	}
+	// They have done their part for a gang that still runs, but not for its next run.
+	if len(c.bound) > 0 {
+		c.bound.Insert(succeeded...)
 	}
 	return c, nil
 }

@@ -55,7 +55,8 @@ func NewGangs(groups *podgroup.Cache, members podgroup.Members, cluster informer
 }
 
 func (g *Gangs) memberChanged(gang podgroup.Ref, before, after *corev1.Pod) {
-	if after == nil {
+	// An unbound pod is left to Unreserve, which must find it to end its gang's attempt.
+	if after == nil && before.Spec.NodeName != "" {
 		g.mu.Lock()
 		delete(g.attempts.reserved, before.UID)
 		g.mu.Unlock()

@@ -73,9 +73,11 @@ func TestGangScalesOneTargetFromZero(t *testing.T) {
 				f.AddNode(target, lab.GPU)
 			}
 			f.AwaitAllocatable(target, lab.ResourceGPU, 7)
-			if example == "gang.yaml" {
-				f.AwaitMessage(&pods[0], "PodGroup workers: Waiting for "+target.Name, "for 8 pods, and found them for 7")
-			}
+			f.Eventually("the scheduler has tried them", func() error {
+				return fixture.Want(slices.ContainsFunc(f.Pods(f.Source), func(pod corev1.Pod) bool {
+					return fixture.Contains(fixture.Message(&pod), "PodGroup workers: Waiting for "+target.Name, "0/9 nodes") == nil
+				}), "no pod says so")
+			})
 			if bound := everBound(events()); len(bound) > 0 {
 				t.Fatalf("the targets started %v", bound)
 			}
@@ -121,6 +123,31 @@ func TestGangGoesWhereAllFitAndAReplacementJoinsIt(t *testing.T) {
 	f.AwaitMessage(extra, "Waiting for target-2", "target-1, target-3: the pod's gang runs in another target")
 	f.Delete(f.Source, pods[0])
 	f.AwaitRunningIn(extra, two)
+}
+
+func TestGangThatRunsTakesLaterMembers(t *testing.T) {
+	f := setUp(t)
+	var tiers []v1alpha1.Tier
+	for _, target := range []*lab.Cluster{one, two} {
+		tiers = append(tiers, tier(target, ""))
+		tiers[len(tiers)-1].Weight = new(int32(1))
+	}
+	enact(f, "halves", v1alpha1.StrategyRequired, tiers...)
+	group := podGroup(f, "workers", 4)
+	f.Create(f.Source, group)
+	quick := member(f, "workers", 0, fixture.RunsOnce, fixture.Annotated(lab.RunForAnnotation, "1s"))
+	pods := []*corev1.Pod{member(f, "workers", 1), member(f, "workers", 2), member(f, "workers", 3)}
+	awaitAllIn(f, pods, one)
+
+	t.Log("Although one has finished, and its tier has more than its share")
+	f.AwaitPhase(quick, corev1.PodSucceeded)
+	f.Delete(f.Source, pods[0])
+	f.AwaitGone(f.Source, pods[0])
+	f.AwaitRunningIn(member(f, "workers", 4), one)
+
+	t.Log("And when it is resized")
+	f.Edit(f.Source, group, func() { group.Object["spec"] = podGroup(f, "workers", 6).Object["spec"] })
+	awaitAllIn(f, []*corev1.Pod{member(f, "workers", 5), member(f, "workers", 6)}, one)
 }
 
 func TestWholeGangMoves(t *testing.T) {

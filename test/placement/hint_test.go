@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
@@ -52,13 +53,23 @@ func TestHintAtANodeThatIsYetToCome(t *testing.T) {
 	f := setUp(t)
 	late := &v1alpha1.ClusterTarget{Spec: v1alpha1.TargetSpec{Self: true}}
 	late.Name = "late"
-	pod := hint(f, f.Submit("pod", gated, fixture.OnlyInNamed(late.Name)), "outrigger-late")
+	// While the policy is closed the pod is nominated nowhere. Once open, it prefers the first target.
+	closed := enact(f, "closed", v1alpha1.StrategyRequired, v1alpha1.Tier{Name: "all", MaxPods: new(int32(0))})
+	f.Edit(f.Source, closed, func() {
+		closed.Spec.PodSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "probe", Operator: metav1.LabelSelectorOpDoesNotExist}}
+	})
+	pod := hint(f, f.Submit("pod", gated, fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, `affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
+  {weight: 100, preference: {matchExpressions: [{key: outrigger.dev/target, operator: In, values: [target-1]}]}}]}}`)), "outrigger-late")
 	f.AwaitMessage(pod, "No target can take the pod")
 	if pod.Status.NominatedNodeName != "outrigger-late" {
 		t.Errorf("the hint became %q", pod.Status.NominatedNodeName)
 	}
 	f.CreateForNow(f.Source, late)
-	f.AwaitPhase(pod, corev1.PodRunning)
+	f.AwaitPhase(f.Submit("probe", fixture.Labelled("probe", ""), fixture.OnlyInNamed(late.Name)), corev1.PodRunning)
+	f.Delete(f.Source, closed)
+	if f.AwaitPhase(pod, corev1.PodRunning); pod.Spec.NodeName != "outrigger-late" {
+		t.Errorf("the pod runs on %s", pod.Spec.NodeName)
+	}
 	f.Clear()
 }
 

@@ -234,6 +234,26 @@ func TestRequiredKeepsPodsInsideTheTiers(t *testing.T) {
 	hasCost(false)
 }
 
+func TestCandidatesOutlastEditsThatLeaveThemRoom(t *testing.T) {
+	f := setUp(t)
+	var pods, candidates []*corev1.Pod
+	for i := range 3 {
+		pods = append(pods, f.Submit(fmt.Sprint("pod-", i), f.NeedsDevice(), fixture.OnlyIn(one)))
+		_, candidate := f.AwaitCandidate(pods[i])
+		candidates = append(candidates, candidate)
+	}
+	capped := tier(one, "")
+	capped.MaxPods = new(int32(2))
+	enact(f, "late", v1alpha1.StrategyRequired, capped)
+	f.AwaitMessage(pods[2], "No target can take the pod", "maxPods, 2")
+	f.AddDevices(one, 3)
+	for i, pod := range pods[:2] {
+		if f.AwaitRunningIn(pod, one).UID != candidates[i].UID {
+			t.Errorf("the candidate of %s was replaced", pod.Name)
+		}
+	}
+}
+
 func TestProportions(t *testing.T) {
 	f := setUp(t)
 	f.Kubectl("apply", "-f", fixture.Example("proportions.yaml"))

@@ -180,4 +180,5 @@ func TestTargetsOwnNominationShowsOnTheChaperon(t *testing.T) {
 			t.Fatal("the pod was bound, and its chaperon never showed the nomination")
 		}
 	}
+	t.Fatal("the watch ended")
 }

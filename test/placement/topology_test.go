@@ -99,6 +99,21 @@ func TestTogetherRequireAndForbid(t *testing.T) {
 	}
 }
 
+func TestPeersThatWaitTogetherMoveTogether(t *testing.T) {
+	f := setUp(t)
+	twoProviders(f)
+	var pods []*corev1.Pod
+	for i := range 3 {
+		pods = append(pods, f.Submit(fmt.Sprint("peer-", i), f.NeedsDevice(), fixture.Labelled("app", "peer"), fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, "topology: {together: ["+site+"]}")))
+		if target, _ := f.AwaitCandidate(pods[i]); target != one {
+			t.Fatalf("%s waits in %s", pods[i].Name, target.Name)
+		}
+	}
+	f.Autoscale(lab.Pool{Shape: f.DeviceShape(1), Max: 3}, two)
+	f.Autoscale(lab.Pool{Shape: f.DeviceShape(1), Max: 0}, one)
+	awaitAllIn(f, pods, two)
+}
+
 func TestProfilesCarryTopology(t *testing.T) {
 	f := setUp(t)
 	values, err := lab.ReadValues(fixture.Example("values-topology.yaml"))
