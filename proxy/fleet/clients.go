@@ -76,6 +76,10 @@ func (c *clients) isKubernetes(ctx context.Context) bool {
 	return !apierrors.IsNotFound(c.outrigger.Get().AbsPath("/version").Do(ctx).Error())
 }
 
+func (c *clients) isReady(ctx context.Context) bool {
+	return c.outrigger.Get().AbsPath("/readyz").Do(ctx).Error() == nil
+}
+
 func (c *clients) informer(resource, namespace, labelSelector string, example runtime.Object) cache.SharedIndexInformer {
 	source := cache.NewFilteredListWatchFromClient(c.outrigger, resource, namespace, func(options *metav1.ListOptions) {
 		options.LabelSelector = labelSelector

@@ -167,11 +167,16 @@ func (s *Session) watch(ctx context.Context, receiver cache.ResourceEventHandler
 func (s *Session) greet(ctx context.Context, pulse *pulse) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	// An API server that is starting refuses everyone, and knows no custom resource.
+	before := s.fleet.stateOf(s.target).Problem
+	starting := before != nil && before.Reason == ReasonUnreachable && !s.clients.isReady(ctx)
 	summary, err := s.clients.summary(ctx)
-	if apierrors.IsNotFound(err) && !s.clients.isKubernetes(ctx) {
+	switch {
+	case apierrors.IsNotFound(err) && !s.clients.isKubernetes(ctx):
 		return errors.New("what answers at its address is not a Kubernetes API server")
-	}
-	if err != nil {
+	case err != nil && starting:
+		return &Problem{ReasonUnreachable, "the cluster is not ready: " + text.Truncate(err.Error(), text.MaxMessage)}
+	case err != nil:
 		return err
 	}
 	if expected := s.fleet.stateOf(s.target).ClusterID; expected != "" && expected != summary.Status.ClusterID {

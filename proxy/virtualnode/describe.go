@@ -117,18 +117,20 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 		}
 	}
 
-	reachable := corev1.NodeCondition{Type: conditionReachable, Status: corev1.ConditionTrue, Reason: "Reachable"}
+	reachable := corev1.NodeCondition{Type: conditionReachable, Status: corev1.ConditionTrue, Reason: "Reachable", Message: "the target answers"}
 	if old := findCondition(current, conditionReachable); t.Contact == Unsure && old != nil {
 		reachable = *old
 	} else if t.Contact == Silent {
 		reachable.Status, reachable.Reason, reachable.Message = corev1.ConditionFalse, "Silent", t.Problem
 	}
+	// Each needs a message: a patch with none would leave that of whoever wrote last.
+	const standsIn = "this node stands for another cluster"
 	for _, condition := range []corev1.NodeCondition{
-		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "VirtualNode", Message: "this node stands for another cluster"},
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "VirtualNode", Message: standsIn},
 		// The node controller sets these to Unknown while Outrigger is down.
-		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode"},
-		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode"},
-		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode"},
+		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode", Message: standsIn},
+		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode", Message: standsIn},
+		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "VirtualNode", Message: standsIn},
 		reachable,
 	} {
 		condition.LastTransitionTime = metav1.NewTime(now.Truncate(time.Second))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -126,8 +126,8 @@ func (n *Nodes) describe(node, description *corev1.Node) (current bool, err erro
 		k.described, n.kubelets[node.Name] = description, k
 		return false, nil
 	}
-	// Only a comparison with the last description shows a label that is to go.
-	if shows(node, description) && maps.Equal(k.described.Labels, description.Labels) {
+	// Only a comparison with the last description shows a label or resource that is to go.
+	if shows(node, description) && shows(description, k.described) {
 		return true, nil
 	}
 	k.described = description
@@ -135,12 +135,13 @@ func (n *Nodes) describe(node, description *corev1.Node) (current bool, err erro
 	return false, nil
 }
 
-// shows reports whether a node has all that its description says.
+// shows reports whether a node has all that its description says. What others have
+// added does not count, because no patch of ours would remove it.
 func shows(node, description *corev1.Node) bool {
 	have, want := &node.Status, &description.Status
 	return labels.SelectorFromValidatedSet(description.Labels).Matches(labels.Set(node.Labels)) &&
-		equality.Semantic.DeepEqual(have.Capacity, want.Capacity) &&
-		equality.Semantic.DeepEqual(have.Allocatable, want.Allocatable) &&
+		quota.Equals(quota.Mask(have.Capacity, quota.ResourceNames(want.Capacity)), want.Capacity) &&
+		quota.Equals(quota.Mask(have.Allocatable, quota.ResourceNames(want.Allocatable)), want.Allocatable) &&
 		have.NodeInfo.KubeletVersion == want.NodeInfo.KubeletVersion &&
 		!slices.ContainsFunc(want.Conditions, func(c corev1.NodeCondition) bool {
 			old := findCondition(node, c.Type)

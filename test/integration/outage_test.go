@@ -72,7 +72,12 @@ func TestLongOutageOfOutriggerEndsNoPod(t *testing.T) {
 	f.AwaitRunningIn(f.Submit(abandoned.Name, fixture.OnlyIn(three)), three)
 	f.Edit(f.Source, node, func() { node.Spec.Taints, _ = taints.DeleteTaint(node.Spec.Taints, &outOfService) })
 	restartAgent()
-	// That gave up all its pods, and their delegates are stopped now.
+	// Kubernetes has written to the node meanwhile, which must not keep it from being current.
+	restartAPIServer := f.Kill(one, lab.APIServer)
+	f.AwaitReady(f.ClusterTarget(one), "Unreachable")
+	restartAPIServer()
+	f.AwaitReady(f.ClusterTarget(one), "Connected")
+	// The taint gave up all its pods, and their delegates are stopped now.
 	f.AwaitPhase(unwatched, corev1.PodFailed)
 	f.AwaitGone(two, unwatchedDelegate)
 }
