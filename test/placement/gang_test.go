@@ -56,9 +56,9 @@ func groupStatus(f *fixture.Fixture, cluster *lab.Cluster, resource, path, want 
 }
 
 func TestGangScalesOneTargetFromZero(t *testing.T) {
-	for example, status := range map[string][3]string{
-		"gang.yaml":        {"podgroups.scheduling.x-k8s.io", "phase", "Finished"},
-		"gang-native.yaml": {"podgroups.scheduling.k8s.io", "conditions[0].status", "True"},
+	for example, status := range map[string][4]string{
+		"gang.yaml":        {"podgroups.scheduling.x-k8s.io", "phase", "Finished", "found them for 7"},
+		"gang-native.yaml": {"podgroups.scheduling.k8s.io", "conditions[0].status", "True", "7 scheduled"},
 	} {
 		t.Run(example, func(t *testing.T) {
 			f := setUp(t)
@@ -73,11 +73,7 @@ func TestGangScalesOneTargetFromZero(t *testing.T) {
 				f.AddNode(target, lab.GPU)
 			}
 			f.AwaitAllocatable(target, lab.ResourceGPU, 7)
-			f.Eventually("the scheduler has tried them", func() error {
-				return fixture.Want(slices.ContainsFunc(f.Pods(f.Source), func(pod corev1.Pod) bool {
-					return fixture.Contains(fixture.Message(&pod), "PodGroup workers: Waiting for "+target.Name, "0/9 nodes") == nil
-				}), "no pod says so")
-			})
+			f.AwaitMessage(&pods[0], "PodGroup workers: Waiting for "+target.Name, status[3])
 			if bound := everBound(events()); len(bound) > 0 {
 				t.Fatalf("the targets started %v", bound)
 			}
