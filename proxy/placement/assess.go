@@ -88,7 +88,7 @@ func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	if stages == nil {
 		stages = []Stage{{}}
 	}
-	pod.Standing.Claim = underCurrentTier(j.allowForPreemption(pod.Standing.Claim, now), stages)
+	pod.Standing.Claim = underCurrentTier(j.allowForPreemption(j.sinceRelease(pod.Standing.Claim, now), now), stages)
 	a := &Assessment{pod: pod, now: now, targets: make(map[string]*Target, len(targets))}
 	for i := range targets {
 		a.targets[targets[i].Node] = &targets[i]
@@ -117,6 +117,23 @@ func (m *Memory) Assess(pod Pod, targets []Target, now time.Time) *Assessment {
 	anywhere := func(string) bool { return true }
 	a.Narrow(anywhere, anywhere)
 	return a
+}
+
+// sinceRelease keeps the time for which a claim lay unreleased, as while no proxy ran,
+// from counting against the target's scheduler.
+func (j *journey) sinceRelease(claim *Hold, now time.Time) *Hold {
+	if claim == nil || claim.Chaperon == "" {
+		return claim
+	}
+	if !claim.Released && j.unreleased != claim.Chaperon {
+		j.unreleased, j.unreleasedAt = claim.Chaperon, now
+	}
+	if j.unreleased != claim.Chaperon {
+		return claim
+	}
+	later := *claim
+	later.Since = j.unreleasedAt
+	return &later
 }
 
 // allowForPreemption puts off the deadline while victims are being evicted, or the

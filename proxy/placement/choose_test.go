@@ -223,3 +223,14 @@ func TestANewNodeIsLeftToThePodThatWaitedForIt(t *testing.T) {
 	s.memory.Forget("first")
 	s.expect("room in a")
 }
+
+func TestAClaimThatLayUnreleasedIsNotHeldAgainstItsTarget(t *testing.T) {
+	s := newScenario(t, target("a", pool(8)), target("b", pool(8)))
+	s.claimed("a", held)
+	s.pod.Standing.Claim.Chaperon = "offer"
+	s.pass(time.Hour)
+	s.expect("stay")
+	s.pod.Standing.Claim.Released = true
+	s.pauses(AnswerTimeout)
+	s.expect("room in b")
+}

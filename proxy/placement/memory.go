@@ -79,6 +79,9 @@ type journey struct {
 	movingSince time.Time
 	// nextRound is when it may go round again, once all have failed.
 	nextRound time.Time
+	// unreleased is the last chaperon whose claim was seen before its release, and when.
+	unreleased   string
+	unreleasedAt time.Time
 	// preemptsUntil is the end of the allowance for a preemption under way, or zero.
 	preemptsUntil time.Time
 }

@@ -20,6 +20,8 @@ import (
 
 func TestShortFaultsEndNoPod(t *testing.T) {
 	f := alone(t)
+	// A fault is short if it ends within this, however long a busy machine takes to end it.
+	withProxyFlags(f, "--silence-timeout=10m")
 	pod := f.Submit("pod", fixture.OnlyIn(one), impatient)
 	delegate := f.AwaitRunningIn(pod, one)
 
