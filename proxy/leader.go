@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,7 +21,9 @@ import (
 	"outrigger.dev/outrigger/proxy/bystander"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/gang"
+	"outrigger.dev/outrigger/proxy/kubeletapi"
 	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/podcache"
 	"outrigger.dev/outrigger/proxy/policy"
@@ -56,6 +59,22 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		ledger:   &ledger.Ledger{},
 		synced:   make(chan struct{}),
 	}
+	// Run has checked these.
+	endpoint, _ := options.Kubelet.Endpoint()
+	following := follow.Options{
+		Client: cluster.Client, Informers: l.pods.Informers, Ledger: l.ledger, Recorder: mgr.GetEventRecorder(proxyName), TokenLifetime: options.TokenLifetime,
+	}
+	following.SourceAPI, _ = options.sourceAPI()
+	if following.Dynamic, err = dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient()); err != nil {
+		return err
+	}
+	if following.Metadata, err = metadata.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient()); err != nil {
+		return err
+	}
+	follower, err := follow.New(ctx, following)
+	if err != nil {
+		return err
+	}
 	l.dispatcher, err = dispatch.New(dispatch.Options{
 		Client:       cluster.Client,
 		Informers:    l.pods.Informers,
@@ -63,6 +82,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		Recorder:     mgr.GetEventRecorder(proxyName),
 		Fleet:        l.fleet,
 		Ledger:       l.ledger,
+		Follower:     follower,
 		Declared:     targets.Declared(ctx, l.declared),
 		ClusterName:  cmp.Or(options.ClusterName, string(cluster.ID)),
 		DrainTimeout: options.DrainTimeout,
@@ -70,7 +90,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	if err := l.addScheduler(ctx, mgr, cluster, cfg); err != nil {
+	if err := l.addScheduler(ctx, mgr, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
 		return err
 	}
 	bystanders, err := bystander.New(cluster.Client, l.pods)
@@ -78,6 +98,13 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		return err
 	}
 	l.others = append(l.others, l.dispatcher, bystanders)
+	if endpoint.IsValid() {
+		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.ledger)
+		if err != nil {
+			return err
+		}
+		l.others = append(l.others, kubelet)
+	}
 
 	nodes := l.pods.Informers.Core().V1().Nodes()
 	err = targets.Setup(ctx, mgr, targets.Options{
@@ -86,6 +113,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister()),
 		NodeInformer:   nodes.Informer(),
 		Synced:         l.synced,
+		Endpoint:       endpoint,
 		SilenceTimeout: options.SilenceTimeout,
 	})
 	if err != nil {
@@ -94,19 +122,14 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	return mgr.Add(l)
 }
 
-func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration) (err error) {
+func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration, groups *podgroup.Cache) (err error) {
 	if l.policies, err = policy.NewController(ctx, mgr, l.ledger, l.pods.Informers.Core().V1().Nodes()); err != nil {
-		return err
-	}
-	anyKind, err := dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient())
-	if err != nil {
 		return err
 	}
 	members, err := podgroup.IndexMembers(l.pods.Proxies)
 	if err != nil {
 		return err
 	}
-	groups := podgroup.NewCache(ctx, anyKind)
 	// Only proxy pods are cached whole, so every member that is seen counts.
 	statuses, err := podgroup.NewStatusKeeper(groups, members, func([]*corev1.Pod) bool { return true })
 	if err != nil {

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +20,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
+	"outrigger.dev/outrigger/proxy/kubeletapi"
 	"outrigger.dev/outrigger/proxy/scheduler"
 	"outrigger.dev/outrigger/proxy/webhook"
 	"outrigger.dev/outrigger/proxy/webhook/certs"
@@ -32,19 +35,47 @@ type Options struct {
 	Config      string
 	ClusterName string
 	WebhookAddr string
+	Kubelet     kubeletapi.Options
+	// APIServerURL is this cluster's as delegates reach it, or "", and TokenLifetime
+	// how long their tokens for it last.
+	APIServerURL  string
+	TokenLifetime time.Duration
 	// SilenceTimeout is how long a target may fail before its node is tainted.
 	SilenceTimeout time.Duration
 	// DrainTimeout is how long a deleted Target waits for its pods to end.
 	DrainTimeout time.Duration
 }
 
+func (o *Options) validate() error {
+	_, endpointErr := o.Kubelet.Endpoint()
+	_, urlErr := o.sourceAPI()
+	switch {
+	case o.SilenceTimeout <= 0 || o.DrainTimeout <= 0:
+		return errors.New("--silence-timeout and --drain-timeout must be positive, such as 40s")
+	case o.TokenLifetime < 10*time.Minute:
+		return errors.New("--token-lifetime must be at least 10m, the shortest that Kubernetes issues")
+	case len(o.ClusterName) > validation.DNS1123SubdomainMaxLength:
+		return fmt.Errorf("--cluster-name has over %d characters: shorten it", validation.DNS1123SubdomainMaxLength)
+	default:
+		return errors.Join(endpointErr, urlErr)
+	}
+}
+
+func (o *Options) sourceAPI() (*url.URL, error) {
+	if o.APIServerURL == "" {
+		return nil, nil
+	}
+	server, err := url.Parse(o.APIServerURL)
+	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || strings.Trim(server.Path, "/") != "" {
+		return nil, errors.New("--api-server-url must have the form https://HOST[:PORT]")
+	}
+	return server, nil
+}
+
 // Run serves the webhook and, while it leads, places pods, until ctx ends.
 func Run(ctx context.Context, options Options) error {
-	if options.SilenceTimeout <= 0 || options.DrainTimeout <= 0 {
-		return errors.New("--silence-timeout and --drain-timeout must be positive, such as 40s")
-	}
-	if len(options.ClusterName) > validation.DNS1123SubdomainMaxLength {
-		return fmt.Errorf("--cluster-name has over %d characters: shorten it", validation.DNS1123SubdomainMaxLength)
+	if err := options.validate(); err != nil {
+		return err
 	}
 	cfg, err := scheduler.LoadConfig(options.Config)
 	if err != nil {

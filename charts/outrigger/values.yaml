@@ -28,6 +28,20 @@ source:
   podLabels: {}
   extraArgs: []
 
+  # This cluster's API server as pods in targets reach it, such as https://hub.example.com.
+  # It lets a pod with the annotation outrigger.dev/source-api talk to it.
+  apiServerURL: ""
+
+  # The endpoint behind kubectl logs, exec and top.
+  kubeletAPI:
+    # With none, its certificate is self-signed. An API server that checks kubelets'
+    # certificates needs kubernetes.io/kubelet-serving, or on EKS beta.eks.amazonaws.com/app-serving.
+    signerName: ""
+    # Let the proxy approve its own requests to that signer.
+    approve: true
+    # The authority of the API server's kubelet client certificate, as PEM, if that is not the cluster's client CA.
+    clientCA: ""
+
   # A KubeSchedulerConfiguration; apiVersion and kind may be left out. The
   # first profile places every pod that does not name another.
   schedulerConfig:
@@ -71,6 +85,9 @@ target:
   podAnnotations: {}
   podLabels: {}
   extraArgs: []
+
+  # Let a ClusterSource create a pod's namespace if it is missing.
+  createNamespaces: false
 
 # A second scheduler for a target, outrigger-scheduler, beside the cluster's own:
 # upstream's, with a Coscheduling plugin for gangs.

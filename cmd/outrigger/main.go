@@ -72,6 +72,12 @@ func newProxy() *cobra.Command {
 	flags.StringVar(&options.Config, "config", "", "KubeSchedulerConfiguration file, YAML or JSON. The default has one profile, outrigger-proxy.")
 	flags.StringVar(&options.ClusterName, "cluster-name", "", "Name of this cluster, as targets show it. The default is the UID of its kube-system namespace.")
 	flags.StringVar(&options.WebhookAddr, "webhook-addr", ":9443", "Address of the admission webhook.")
+	flags.StringVar(&options.Kubelet.Addr, "kubelet-addr", ":10250", "Address of the kubelet API, for logs, exec and metrics, or 0 for none.")
+	flags.StringVar(&options.Kubelet.IP, "node-ip", os.Getenv("POD_IP"), "IP address at which the API server reaches the kubelet API. Without one, it is not served.")
+	flags.StringVar(&options.Kubelet.SignerName, "kubelet-signer-name", "", "Signer of the kubelet API's certificate. The default is a self-signed one.")
+	flags.StringVar(&options.Kubelet.ClientCAFile, "kubelet-client-ca-file", "", "Authority of the certificates of the kubelet API's callers. The default is the cluster's client CA.")
+	flags.StringVar(&options.APIServerURL, "api-server-url", "", "This cluster's API server as pods in targets reach it. It lets pods ask for access to it.")
+	flags.DurationVar(&options.TokenLifetime, "token-lifetime", time.Hour, "How long the tokens of such pods last. They are renewed after a third of that.")
 	flags.DurationVar(&options.SilenceTimeout, "silence-timeout", 40*time.Second, "How long a target may be out of reach before its virtual node is tainted.")
 	flags.DurationVar(&options.DrainTimeout, "drain-timeout", 10*time.Minute, "How long a deleted target waits for its pods to end. Disruption budgets count for the first half.")
 	return command

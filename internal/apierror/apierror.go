@@ -23,3 +23,9 @@ func IsRefusal(err error) bool {
 		return code <= http.StatusInternalServerError
 	}
 }
+
+// IsMissingNamespace reports whether a create failed because its namespace does not exist.
+func IsMissingNamespace(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsNotFound(err) && errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Kind == "namespaces"
+}

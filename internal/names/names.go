@@ -35,6 +35,11 @@ func Chaperon(podName string, podUID types.UID, attempt uint64) string {
 	return hashed(podName, string(podUID)+"/"+strconv.FormatUint(attempt, 10))
 }
 
+// SourceToken names the Secret that gives a delegate access to the source's API.
+func SourceToken(podName string, podUID types.UID) string {
+	return hashed("source-api-"+podName, string(podUID))
+}
+
 // Short returns an object's name if it can be a label value, and otherwise its
 // beginning and a hash.
 func Short(name string) string {

@@ -75,7 +75,7 @@ func Fail(status *corev1.PodStatus, now time.Time) {
 			Set(status, corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: "PodFailed"}, now)
 		}
 	}
-	for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
+	for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
 		for i := range containers {
 			terminate(&containers[i], now)
 		}

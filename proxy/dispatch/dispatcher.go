@@ -23,6 +23,7 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/podwrite"
@@ -38,6 +39,7 @@ type Options struct {
 	Informers informers.SharedInformerFactory
 	Recorder  events.EventRecorder
 	Fleet     *fleet.Fleet
+	Follower  *follow.Follower
 	// Ledger is kept current by the dispatcher.
 	Ledger *ledger.Ledger
 	// Pods holds every proxy pod, finished ones too.

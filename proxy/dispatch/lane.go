@@ -12,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -22,6 +23,7 @@ const laneWorkers = 8
 // that is out of contact, ignores what it is told: the next session starts afresh.
 type lane struct {
 	session *fleet.Session
+	outpost *follow.Outpost
 	queue   *worker.Queue[cache.ObjectName]
 	workers sync.WaitGroup
 
@@ -33,8 +35,13 @@ type lane struct {
 }
 
 // Open implements fleet.SessionHandler.
-func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.ResourceEventHandler, func()) {
-	l := &lane{session: session, queue: worker.NewQueue[cache.ObjectName]("")}
+func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.ResourceEventHandler, func(), error) {
+	outpost, err := d.Follower.Open(ctx, session)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := &lane{session: session, outpost: outpost, queue: worker.NewQueue[cache.ObjectName]("")}
+	l.workers.Go(func() { outpost.Run(ctx) })
 	l.timer = time.AfterFunc(time.Hour, l.checkStall)
 	d.mu.Lock()
 	d.lanes[session.Node] = l
@@ -57,7 +64,7 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 		l.workers.Go(func() {
 			l.queue.Run(ctx, laneWorkers, func(ctx context.Context, name cache.ObjectName) error { return d.syncTarget(ctx, l, name) })
 		})
-	}
+	}, nil
 }
 
 // Close implements fleet.SessionHandler. What was seen in the target is dropped,

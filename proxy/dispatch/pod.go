@@ -62,6 +62,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 			// not. The phase and conditions matter more.
 			status := step.Status.DeepCopy()
 			status.InitContainerStatuses, status.ContainerStatuses = pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses
+			status.EphemeralContainerStatuses = pod.Status.EphemeralContainerStatuses
 			if equality.Semantic.DeepEqual(status, &pod.Status) {
 				return nil
 			}

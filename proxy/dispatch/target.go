@@ -11,11 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -37,9 +36,13 @@ func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectN
 	var errs []error
 	for _, step := range steps {
 		// A chaperon that has changed or gone brings an event.
-		if err := d.request(ctx, l, name, v, step); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		err := d.request(ctx, l, name, v, step)
+		if err != nil && (step.Action == protocol.Create || !apierrors.IsConflict(err) && !apierrors.IsNotFound(err)) {
 			errs = append(errs, fmt.Errorf("%s of chaperon %s: %w", step.Action, step.Name, err))
 		}
+	}
+	if len(steps) == 0 {
+		return d.passOnChanges(ctx, l, v)
 	}
 	return errors.Join(errs...)
 }
@@ -111,6 +114,35 @@ func (d *Dispatcher) patch(ctx context.Context, l *lane, chaperon *v1alpha1.PodC
 	return err
 }
 
+// passOnChanges tells the target what has changed in a claimed pod since its offer.
+func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View) error {
+	claim := protocol.ClaimOf(v.Pod)
+	if claim == nil || claim.Node != l.session.Node {
+		return nil
+	}
+	chaperon := v.Claimed(claim)
+	if chaperon == nil || chaperon.Status.Phase.Final() || d.echo.Awaited(chaperon) {
+		return nil
+	}
+	revision := translate.Revision(v.Pod)
+	if revision == chaperon.Spec.Revision {
+		return nil
+	}
+	update, err := translate.Update(v.Pod, chaperon.Spec.PodPatch)
+	if err != nil {
+		d.warn(v.Pod, reasonNotUpdated, err.Error())
+		return nil
+	}
+	// A merge patch could not remove a label. Strings and API types always encode.
+	encoded, _ := json.Marshal(update)
+	patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/revision","value":%q},{"op":"add","path":"/spec/update","value":%s}]`, revision, encoded)
+	updated, err := l.session.Chaperons(chaperon.Namespace).Patch(ctx, chaperon.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	if err == nil {
+		d.echo.Wrote(chaperon, updated.ResourceVersion)
+	}
+	return client.IgnoreNotFound(err)
+}
+
 func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step protocol.TargetStep) error {
 	chaperon, err := l.session.Chaperons(pod.Namespace).Get(ctx, step.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -126,66 +158,4 @@ func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step 
 		}
 	})
 	return nil
-}
-
-func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer *protocol.Offer) error {
-	name := cache.MetaObjectToName(pod)
-	template, err := encodedTemplate(pod, offer)
-	if err != nil {
-		d.refused(pod, offer, err)
-		return nil
-	}
-	// Under the lock, so that an offer cannot be counted after it was abandoned.
-	d.mu.Lock()
-	current := d.viewLocked(name).Offer
-	admitted := current != nil && current.Chaperon == offer.Chaperon && l.admit(name, offer.Chaperon)
-	d.mu.Unlock()
-	if !admitted {
-		return nil
-	}
-
-	_, err = l.session.Chaperons(pod.Namespace).Create(ctx, &v1alpha1.PodChaperon{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
-		Spec: v1alpha1.PodChaperonSpec{
-			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
-			Template: runtime.RawExtension{Raw: template},
-			WhenFull: offer.WhenFull,
-			Gang:     offer.Gang,
-		},
-	}, metav1.CreateOptions{})
-	switch {
-	case err == nil, apierrors.IsAlreadyExists(err):
-		d.edit(name, func(f *file, _ *corev1.Pod) {
-			if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
-				sent := *f.offer
-				sent.Sent = true
-				f.offer = &sent
-			}
-		})
-	case apierror.IsRefusal(err):
-		l.answered(offer.Chaperon)
-		d.refused(pod, offer, err)
-	default:
-		return err
-	}
-	return nil
-}
-
-func encodedTemplate(pod *corev1.Pod, offer *protocol.Offer) ([]byte, error) {
-	template, err := translate.Template(pod)
-	if err != nil {
-		return nil, err
-	}
-	offer.Adaptation.ApplyTo(template)
-	return json.Marshal(template)
-}
-
-// refused ends an offer that never became a chaperon.
-func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
-	d.declined(pod, offer.Place, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
-	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
-		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
-			f.offer = nil
-		}
-	})
 }

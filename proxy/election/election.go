@@ -117,7 +117,8 @@ func TopologyOf(pod *corev1.Pod) (topology.Rules, error) {
 
 func steersElection(annotation string) bool {
 	switch annotation {
-	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.DeletionCostAnnotation:
+	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation,
+		v1alpha1.SourceAPIAnnotation, v1alpha1.DeletionCostAnnotation:
 		return true
 	default:
 		return strings.HasPrefix(annotation, admiraltyPrefix)

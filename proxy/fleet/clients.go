@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"net"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,6 +40,8 @@ type clients struct {
 	dialer    *connrotation.Dialer
 	outrigger rest.Interface
 	leases    coordinationclient.LeasesGetter
+	config    *rest.Config
+	http      *http.Client
 }
 
 func newClients(base *rest.Config) (*clients, error) {
@@ -53,6 +56,7 @@ func newClients(base *rest.Config) (*clients, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.config, c.http = rest.CopyConfig(config), httpClient
 	if c.leases, err = coordinationclient.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ type SessionHandler interface {
 	// Open starts the work, to last until ctx ends. It returns the receiver of the
 	// session's chaperons, and a function to call once the receiver has had the
 	// first list.
-	Open(ctx context.Context, session *Session) (receiver cache.ResourceEventHandler, synced func())
+	Open(ctx context.Context, session *Session) (receiver cache.ResourceEventHandler, synced func(), err error)
 	// Close is called when ctx has ended and the receiver has had its last call.
 	Close(session *Session)
 }
@@ -54,6 +55,16 @@ type SessionHandler interface {
 // Chaperons returns a client for the chaperons of a namespace.
 func (s *Session) Chaperons(namespace string) *gentype.Client[*v1alpha1.PodChaperon] {
 	return s.clients.chaperons(namespace)
+}
+
+// Connection returns what other clients for the target are made from.
+func (s *Session) Connection() (*rest.Config, *http.Client) {
+	return s.clients.config, s.clients.http
+}
+
+// Member returns the target as it is declared now.
+func (s *Session) Member() *Member {
+	return &s.fleet.stateOf(s.target).Member
 }
 
 // SetStalled says whether offers are going unanswered. The session itself takes
@@ -113,7 +124,11 @@ func (s *Session) run(parent context.Context) (worked bool) {
 		return false
 	}
 
-	receiver, synced := s.fleet.handler.Open(ctx, s)
+	receiver, synced, err := s.fleet.handler.Open(ctx, s)
+	if err != nil {
+		s.ended(parent, err)
+		return false
+	}
 	var running sync.WaitGroup
 	running.Go(func() { end(s.keepProbing(ctx, pulse)) })
 	if listed, err := s.watch(ctx, receiver, &running, end); err != nil {

@@ -71,6 +71,13 @@ func (l *Ledger) swap(name cache.ObjectName, entry *Entry) (before *Entry) {
 	return before
 }
 
+// Namespaces returns those that have entries, in no order.
+func (l *Ledger) Namespaces() []string {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return slices.Collect(maps.Keys(l.namespaces))
+}
+
 // In returns the entries of a namespace, in no order.
 func (l *Ledger) In(namespace string) []*Entry {
 	l.mu.RLock()

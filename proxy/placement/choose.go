@@ -26,13 +26,14 @@ const (
 type Choice struct {
 	Place
 	WhenFull v1alpha1.WhenFull
-	// SchedulerName and Affinity are what the pod gets there.
+	// The rest is what the pod gets there.
+	Patch         *v1alpha1.PodPatch
 	SchedulerName string
 	Affinity      *corev1.Affinity
 }
 
 func (v *verdict) choice(whenFull v1alpha1.WhenFull) *Choice {
-	return &Choice{Place: v.Place, WhenFull: whenFull, SchedulerName: v.demand.scheduler, Affinity: v.target.Affinity}
+	return &Choice{Place: v.Place, WhenFull: whenFull, SchedulerName: v.demand.scheduler, Affinity: v.target.Affinity, Patch: v.target.Patch}
 }
 
 // At returns the offer to make at a place that is open.

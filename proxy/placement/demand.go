@@ -39,6 +39,8 @@ type Demand struct {
 	selector    map[string]string
 	nodes       nodeSelector
 	tolerations []corev1.Toleration
+	// claimsDevices is set if it uses DRA, whose devices no summary counts.
+	claimsDevices bool
 	// preempts is the priority below which the pod may evict others, or nil.
 	preempts  *int32
 	scheduler string
@@ -68,12 +70,12 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 			d.requests[name] = amount
 		}
 	}
-	d.nodes = nodeSelectorOf(&spec)
+	d.nodes, d.claimsDevices = nodeSelectorOf(&spec), len(spec.ResourceClaims) > 0
 	if ptr.Deref(proxy.Spec.PreemptionPolicy, corev1.PreemptLowerPriority) != corev1.PreemptNever {
 		d.preempts = new(corev1helpers.PodPriority(proxy))
 	}
 
-	d.size = shapeOf(d.requests, spec.NodeSelector, affinity.RequiredNodes(&spec), spec.Tolerations)
+	d.size = shapeOf(d.requests, spec.ResourceClaims, spec.NodeSelector, affinity.RequiredNodes(&spec), spec.Tolerations)
 	spec.Hostname, spec.HostnameOverride = "", nil
 	d.spec = shapeOf(proxy.Namespace, SharedLabels(template.Labels), &spec)
 	return d
@@ -111,10 +113,13 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		there.requests = maps.Clone(d.requests)
 		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return slices.Contains(t.IgnoredResources, name) })
 	}
-	if place.NodeSelector != "" || t.Affinity != nil {
-		added := place.NodeLabels()
+	added := place.NodeLabels()
+	if t.Patch != nil {
+		added, there.tolerations = labels.Merge(t.Patch.NodeSelector, added), slices.Concat(d.tolerations, t.Patch.Tolerations)
+	}
+	if len(added) > 0 || t.Affinity != nil {
 		if labels.Conflicts(d.selector, added) {
-			conflict = "the pod's nodeSelector contradicts the tier's"
+			conflict = "the pod's nodeSelector contradicts " + added.String()
 		}
 		there.nodes = d.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
 	}

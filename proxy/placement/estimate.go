@@ -29,6 +29,8 @@ type Target struct {
 	IgnoredResources []corev1.ResourceName
 	// Scheduler is the one for pods that name none.
 	Scheduler string
+	// Patch may be nil.
+	Patch *v1alpha1.PodPatch
 
 	// The rest depends on the pod. Barred is why it may not go there, or "".
 	Barred string

@@ -115,7 +115,7 @@ func (a *Assessment) headline(choice *Choice) (headline string, focus Place) {
 		headline = "Leaving " + name + " for another target."
 	case a.Stance == GivenUp:
 		headline = "Still waiting for " + name + ", as no other target is left to try for now."
-	case claim.Answer.Reason == v1alpha1.ReasonUnschedulable && (v.estimate.slots == 0 || claim.Answer.ScaleUp != nil):
+	case claim.Answer.Reason == v1alpha1.ReasonUnschedulable && (v.estimate.slots == 0 || v.demand.claimsDevices || claim.Answer.ScaleUp != nil):
 		// Otherwise it has room, and the pod may lack something else, such as a volume.
 		headline = "Waiting for " + name + " to add a node, until " + until + "."
 	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:

@@ -28,10 +28,13 @@ func (*plugin) Unreserve(context.Context, fwk.CycleState, *corev1.Pod, string) {
 func (s *Scheduler) offerFor(c *cycle, choice *placement.Choice) protocol.Offer {
 	offer := protocol.Offer{
 		Place: choice.Place, WhenFull: choice.WhenFull, Gang: c.gang,
-		Adaptation: translate.Adaptation{SchedulerName: choice.SchedulerName, NodeSelector: choice.NodeLabels(), Affinity: choice.Affinity},
+		Adaptation: translate.Adaptation{SchedulerName: choice.SchedulerName, NodeSelector: choice.NodeLabels(), Affinity: choice.Affinity, Patch: choice.Patch},
 	}
 	if target := s.Fleet.Get(choice.Node); target != nil {
 		offer.Timeout = target.ScaleUpTimeout()
+	}
+	if len(c.volumes) > 0 {
+		offer.WhenFull = v1alpha1.WhenFullWait // The offer ties its volumes to the target.
 	}
 	if c.gang != nil {
 		// A gang scheduler turns a pod away while it waits for the others.

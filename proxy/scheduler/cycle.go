@@ -12,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/policy"
@@ -28,6 +29,8 @@ type cycle struct {
 	demand  *placement.Demand
 	targets []placement.Target
 	nodes   policy.Nodes
+	// volumes are the pod's claims that are, or will be, in one target.
+	volumes []*corev1.PersistentVolumeClaim
 	// group is the pod's PodGroup, if any, and gang what a target is told of it.
 	group podgroup.Group
 	gang  *v1alpha1.Gang
@@ -78,6 +81,11 @@ func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.No
 		}
 		if c.gang, err = gang.Copy(c.group); err != nil {
 			return err
+		}
+	}
+	for _, name := range follow.ClaimNames(pod) {
+		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !follow.Shared(claim) {
+			c.volumes = append(c.volumes, claim)
 		}
 	}
 	rules, err := election.TopologyOf(pod)

@@ -6,6 +6,7 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -61,6 +63,7 @@ type Scheduler struct {
 	profiles   map[string]*profile
 	topologies map[string]topology.Rules
 	services   corelisters.ServiceLister
+	claims     corelisters.PersistentVolumeClaimLister
 	pods       corelisters.PodLister
 	namespaces corelisters.NamespaceLister
 	// rechecks holds the pods that wait for a time to come.
@@ -82,6 +85,7 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 		profiles:   map[string]*profile{},
 		topologies: map[string]topology.Rules{},
 		services:   core.Services().Lister(),
+		claims:     core.PersistentVolumeClaims().Lister(),
 		pods:       core.Pods().Lister(),
 		namespaces: core.Namespaces().Lister(),
 		rechecks:   worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
@@ -120,32 +124,28 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 	s.Policies.Observe(s.signalChange)
 	s.Groups.Observe(s.groupChanged)
 	s.Ledger.Observe(s.ledgerChanged)
-	return s, s.watch(core.Pods().Informer(), core.Nodes().Informer(), core.Namespaces().Informer(), core.Services().Informer())
+	return s, s.watch(core)
 }
 
-func (s *Scheduler) watch(pods, nodes, namespaces, services cache.SharedIndexInformer) error {
-	_, err := pods.AddEventHandler(cache.FilteringResourceEventHandler{
+func (s *Scheduler) watch(core coreinformers.Interface) error {
+	var errs []error
+	on := func(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler) {
+		_, err := informer.AddEventHandler(handler)
+		errs = append(errs, err)
+	}
+	signal := func(any) { s.signalChange() }
+	on(core.Pods().Informer(), cache.FilteringResourceEventHandler{
 		FilterFunc: func(obj any) bool { return protocol.Pending(obj.(*corev1.Pod)) },
 		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) { s.forget(obj.(*corev1.Pod)) }},
 	})
-	if err != nil {
-		return err
-	}
 	// A message lists the targets, so it changes when one comes or goes.
-	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { s.signalChange() }})
-	if err != nil {
-		return err
-	}
+	on(core.Nodes().Informer(), cache.ResourceEventHandlerFuncs{DeleteFunc: signal})
 	// A pod may be waiting for the Service that names its peers.
-	_, err = services.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(any) { s.signalChange() }})
-	if err != nil {
-		return err
+	on(core.Services().Informer(), cache.ResourceEventHandlerFuncs{AddFunc: signal})
+	for _, informer := range []cache.SharedIndexInformer{core.Namespaces().Informer(), core.PersistentVolumeClaims().Informer()} {
+		on(informer, cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }, DeleteFunc: signal})
 	}
-	_, err = namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { s.signalChange() },
-		UpdateFunc: func(_, _ any) { s.signalChange() },
-	})
-	return err
+	return errors.Join(errs...)
 }
 
 // ledgerChanged has waiting pods looked at when a cap, a gang or their peers may have changed.

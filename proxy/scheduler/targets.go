@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/policy"
 	"outrigger.dev/outrigger/proxy/topology"
@@ -33,11 +35,15 @@ func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topol
 			Unreported:       unreported(node, s.Fleet.Requested(state)),
 			IgnoredResources: state.Spec.IgnoredResources,
 			Scheduler:        state.Spec.SchedulerName,
+			Patch:            state.Spec.PodPatch,
 		}
 		levels := topology.Target{Own: state.Labels, Virtual: node.Node().Labels, Summary: state.Summary, Declared: state.Spec.ScaleUp.Pools}
 		// Until a target is reached, nothing shows that it lacks a label.
 		if state.Summary != nil {
 			target.Affinity, target.Barred = rules.Within(peers, levels)
+		}
+		for _, claim := range c.volumes {
+			target.Barred = cmp.Or(follow.Barred(claim, &state.Member), target.Barred)
 		}
 		switch {
 		case !c.group.Exists():

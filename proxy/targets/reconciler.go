@@ -127,6 +127,7 @@ func (r *reconciler) describe(target *declared, state *fleet.State, now time.Tim
 		Labels:    target.GetLabels(),
 		Summary:   state.Summary,
 		Requested: r.Fleet.Requested(state),
+		Endpoint:  r.Endpoint,
 	}
 	if pattern := target.spec.ExcludedLabelsRegexp; pattern != "" {
 		// The API server has checked it, with the same library.
@@ -150,7 +151,7 @@ func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
 	// What is left there cannot be seen during an outage, which may be a short one.
 	unreachable := state.Problem != nil && state.Problem.Reason == fleet.ReasonUnreachable
 	outage := unreachable && state.ClusterID != "" && now.Sub(state.FailingSince) < r.SilenceTimeout
-	unswept := r.Dispatcher.HasChaperons(state.Node) || state.Connecting() || outage
+	unswept := r.Dispatcher.HasChaperons(state.Node) || r.Dispatcher.Follower.HasCopies(state.Node) || state.Connecting() || outage
 	return !unswept || now.Sub(state.DrainingSince) >= r.Dispatcher.DrainTimeout
 }
 

@@ -4,6 +4,7 @@ package targets
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Options struct {
 	NodeInformer cache.SharedIndexInformer
 	// Synced is closed when that cache, and the dispatcher's, are complete.
 	Synced <-chan struct{}
+	// Endpoint is this replica's kubelet API, if it has one.
+	Endpoint netip.AddrPort
 	// SilenceTimeout is how long a target may fail before its node is tainted.
 	SilenceTimeout time.Duration
 }

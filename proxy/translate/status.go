@@ -2,7 +2,6 @@ package translate
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,13 +19,19 @@ func Status(proxy *corev1.Pod, delegate *corev1.PodStatus, now time.Time) *corev
 	status.StartTime, status.NominatedNodeName = delegate.StartTime, ""
 	status.HostIP, status.HostIPs = delegate.HostIP, delegate.HostIPs
 	status.PodIP, status.PodIPs = delegate.PodIP, delegate.PodIPs
-	status.InitContainerStatuses = containerStatuses(proxy.Spec.InitContainers, delegate.InitContainerStatuses)
-	status.ContainerStatuses = containerStatuses(proxy.Spec.Containers, delegate.ContainerStatuses)
+	status.InitContainerStatuses = containerStatuses(proxy, delegate.InitContainerStatuses)
+	status.ContainerStatuses = containerStatuses(proxy, delegate.ContainerStatuses)
+	status.EphemeralContainerStatuses = containerStatuses(proxy, delegate.EphemeralContainerStatuses)
+	for _, kind := range []corev1.PodConditionType{corev1.PodResizePending, corev1.PodResizeInProgress} {
+		if podstatus.Condition(delegate, kind) == nil {
+			podstatus.Remove(status, kind)
+		}
+	}
 
 	for _, condition := range delegate.Conditions {
 		condition.ObservedGeneration = 0
 		switch condition.Type {
-		case corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.ContainersReady:
+		case corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.ContainersReady, corev1.PodResizePending, corev1.PodResizeInProgress:
 			podstatus.Set(status, condition, now)
 		case corev1.PodReady:
 			podstatus.Set(status, gated(condition, proxy), now)
@@ -61,16 +66,20 @@ func gated(ready corev1.PodCondition, proxy *corev1.Pod) corev1.PodCondition {
 }
 
 // containerStatuses leaves out the containers that the target's admission added,
-// and the fields that refer to resources and volumes as the target has them.
-func containerStatuses(containers []corev1.Container, statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+// and the fields that refer to devices and volumes as the target has them.
+func containerStatuses(proxy *corev1.Pod, statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	var kept []corev1.ContainerStatus
 	for _, s := range statuses {
-		if slices.ContainsFunc(containers, func(c corev1.Container) bool { return c.Name == s.Name }) {
-			kept = append(kept, corev1.ContainerStatus{
-				Name: s.Name, State: s.State, LastTerminationState: s.LastTerminationState,
-				Ready: s.Ready, Started: s.Started, RestartCount: s.RestartCount,
-				Image: s.Image, ImageID: s.ImageID, ContainerID: s.ContainerID,
-			})
+		for container := range containers(&proxy.Spec) {
+			if container.Name == s.Name {
+				kept = append(kept, corev1.ContainerStatus{
+					Name: s.Name, State: s.State, LastTerminationState: s.LastTerminationState,
+					Ready: s.Ready, Started: s.Started, RestartCount: s.RestartCount,
+					Image: s.Image, ImageID: s.ImageID, ContainerID: s.ContainerID,
+					// Without these the source would refuse a resize.
+					Resources: s.Resources, AllocatedResources: s.AllocatedResources,
+				})
+			}
 		}
 	}
 	return kept

@@ -17,7 +17,7 @@ func TestStatus(t *testing.T) {
   conditions: [{type: PodScheduled, reason: Theirs}, {type: mesh}, {type: Ready, status: "True", observedGeneration: 2}]}`,
 			`{phase: Running, podIP: 10.0.0.1, qosClass: BestEffort, conditions: [{type: PodScheduled, status: "True"}, {type: Ready, status: "True"}]}`},
 		{"what the target's admission added is left out", "spec: {containers: [{name: main}]}",
-			"{initContainerStatuses: [{name: setup}], containerStatuses: [{name: mesh}, {name: main, restartCount: 2, allocatedResources: {cpu: 1}}]}",
+			"{initContainerStatuses: [{name: setup}], containerStatuses: [{name: mesh}, {name: main, restartCount: 2, volumeMounts: [{name: token, mountPath: /t}]}]}",
 			"containerStatuses: [{name: main, restartCount: 2}]"},
 		{"a closed readiness gate holds the pod back", gatedPod, `conditions: [{type: Ready, status: "True"}]`,
 			`conditions: [{type: Ready, status: "False", reason: ReadinessGatesNotReady, message: the readiness gate "lb" is not True}]`},

@@ -3,6 +3,7 @@ package translate
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,17 +11,44 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"outrigger.dev/outrigger/internal/podupdate"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 )
 
 // Template returns the pod that a target should run for a proxy pod.
 func Template(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
+	template, err := current(proxy)
+	if err == nil {
+		template.Spec.EphemeralContainers = nil // A pod cannot be created with any.
+	}
+	return template, err
+}
+
+// Update returns the changeable parts of that pod, as they are now.
+func Update(proxy *corev1.Pod, patch *v1alpha1.PodPatch) (podupdate.State, error) {
+	template, err := current(proxy)
+	if err != nil {
+		return podupdate.State{}, err
+	}
+	applyPatch(template, patch)
+	return podupdate.Of(&template.ObjectMeta, &template.Spec), nil
+}
+
+// Revision changes when Update does. It is far cheaper.
+func Revision(proxy *corev1.Pod) string {
+	state := podupdate.Of(&proxy.ObjectMeta, &proxy.Spec)
+	state.Annotations = maps.Clone(state.Annotations)
+	dropSourceAnnotations(state.Annotations)
+	return state.Revision()
+}
+
+func current(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 	pod := proxy.DeepCopy()
 	if err := election.Restore(pod); err != nil {
 		return nil, err
 	}
-	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	dropSourceAnnotations(pod.Annotations)
 	dropSourceDecisions(&pod.Spec)
 	dropTokenVolume(&pod.Spec)
 	keepIdentity(pod)
@@ -31,11 +59,17 @@ func Template(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 	}, nil
 }
 
+// dropSourceAnnotations removes those that mean something only to the source.
+func dropSourceAnnotations(annotations map[string]string) {
+	for _, key := range []string{corev1.LastAppliedConfigAnnotation, corev1.PodDeletionCost, v1alpha1.DeletionCostAnnotation} {
+		delete(annotations, key)
+	}
+}
+
 // dropSourceDecisions removes what the target's admission works out for itself
 // and refuses to be told, and the gates, which controllers in the source open.
 func dropSourceDecisions(spec *corev1.PodSpec) {
 	spec.Priority, spec.PreemptionPolicy, spec.Overhead = nil, nil, nil
-	spec.EphemeralContainers = nil
 	spec.SchedulingGates, spec.ReadinessGates = nil, nil
 }
 
@@ -116,6 +150,11 @@ func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 				if !yield(&list[i]) {
 					return
 				}
+			}
+		}
+		for i := range spec.EphemeralContainers {
+			if !yield((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
+				return
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package virtualnode
 
 import (
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/kubeletapi"
 )
 
 // conditionReachable is False on the node of a silent target. Ready stays True,
@@ -30,6 +32,8 @@ type Target struct {
 	Summary *v1alpha1.ClusterSummaryStatus
 	// Requested is what this node's own pods request, by the summary.
 	Requested corev1.ResourceList
+	// Endpoint is where its kubelet API is. The zero value is nowhere.
+	Endpoint netip.AddrPort
 	// Contact says whether the target is silent, and Problem why.
 	Contact Contact
 	Problem string
@@ -103,6 +107,11 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 			Allocatable: current.Status.Allocatable,
 			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: current.Status.NodeInfo.KubeletVersion},
 		},
+	}
+	if t.Endpoint.IsValid() {
+		node.Annotations["metrics.k8s.io/resource-metrics-path"] = kubeletapi.MetricsPath(t.Node)
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: t.Endpoint.Addr().String()}}
+		node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(t.Endpoint.Port())
 	}
 	if summary := t.Summary; summary != nil {
 		node.Status.Capacity = withPods(summary.Capacity)

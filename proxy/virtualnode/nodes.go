@@ -143,6 +143,7 @@ func shows(node, description *corev1.Node) bool {
 		quota.Equals(quota.Mask(have.Capacity, quota.ResourceNames(want.Capacity)), want.Capacity) &&
 		quota.Equals(quota.Mask(have.Allocatable, quota.ResourceNames(want.Allocatable)), want.Allocatable) &&
 		have.NodeInfo.KubeletVersion == want.NodeInfo.KubeletVersion &&
+		(want.Addresses == nil || slices.Contains(have.Addresses, want.Addresses[0]) && have.DaemonEndpoints == want.DaemonEndpoints) &&
 		!slices.ContainsFunc(want.Conditions, func(c corev1.NodeCondition) bool {
 			old := findCondition(node, c.Type)
 			return old == nil || old.Status != c.Status || old.Message != c.Message

@@ -9,6 +9,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+	strictjson "sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/proxy/election"
 )
@@ -26,7 +27,8 @@ func New(profiles []string) *admission.Webhook {
 
 func admit(request admission.Request, profiles []string) admission.Response {
 	pod := &corev1.Pod{}
-	if err := json.Unmarshal(request.Object.Raw, pod); err != nil {
+	unknown, err := strictjson.UnmarshalStrict(request.Object.Raw, pod, strictjson.DisallowUnknownFields)
+	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	if request.Operation != admissionv1.Create || !election.Wanted(pod) {
@@ -45,5 +47,10 @@ func admit(request admission.Request, profiles []string) admission.Response {
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
-	return admission.PatchResponseFromRaw(before, after)
+	response := admission.PatchResponseFromRaw(before, after)
+	// Not a denial: a newer API server may give every pod such a field by default.
+	for _, field := range unknown {
+		response = response.WithWarnings(field.Error() + ": it is newer than this Outrigger, and will not reach the target")
+	}
+	return response
 }

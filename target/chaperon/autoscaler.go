@@ -1,18 +1,10 @@
 package chaperon
 
 import (
-	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -75,46 +67,4 @@ func lastSeen(event *corev1.Event) time.Time {
 	default:
 		return event.CreationTimestamp.Time
 	}
-}
-
-// autoscalerEvents caches the autoscalers' events about pods, and no others. A
-// field selector has no "or", so each autoscaler needs its own watch.
-type autoscalerEvents []cache.SharedIndexInformer
-
-const byPodUID = "podUID"
-
-func newAutoscalerEvents(client kubernetes.Interface) autoscalerEvents {
-	indexers := cache.Indexers{byPodUID: func(obj any) ([]string, error) {
-		return []string{string(obj.(*corev1.Event).InvolvedObject.UID)}, nil
-	}}
-	var informers autoscalerEvents
-	for source := range outlooks {
-		selector := fields.SelectorFromSet(fields.Set{"source": source, "involvedObject.kind": "Pod"}).String()
-		informers = append(informers, coreinformers.NewFilteredEventInformer(client, metav1.NamespaceAll, 0, indexers,
-			func(options *metav1.ListOptions) { options.FieldSelector = selector }))
-	}
-	return informers
-}
-
-// Start runs the watches until ctx ends. Nothing waits for them: they are hints.
-func (a autoscalerEvents) Start(ctx context.Context) error {
-	for _, informer := range a {
-		go informer.RunWithContext(ctx)
-	}
-	<-ctx.Done()
-	return nil
-}
-
-func (a autoscalerEvents) verdict(pod types.UID) (*v1alpha1.ScaleUpVerdict, error) {
-	var events []*corev1.Event
-	for _, informer := range a {
-		objects, err := informer.GetIndexer().ByIndex(byPodUID, string(pod))
-		if err != nil {
-			return nil, fmt.Errorf("looking up autoscaler events: %w", err)
-		}
-		for _, obj := range objects {
-			events = append(events, obj.(*corev1.Event))
-		}
-	}
-	return verdictOf(events), nil
 }

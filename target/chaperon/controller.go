@@ -2,13 +2,17 @@ package chaperon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,7 +37,9 @@ const (
 type reconciler struct {
 	client client.Client
 	live   client.Reader
-	events autoscalerEvents
+	// strict speaks JSON, in which an API server can tell a field that it does not know.
+	strict corev1client.PodsGetter
+	events podEvents
 	echo   echo.Tracker
 }
 
@@ -43,7 +49,13 @@ func Setup(mgr ctrl.Manager) error {
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: newAutoscalerEvents(clientset), echo: echo.NewTracker()}
+	asJSON := rest.CopyConfig(mgr.GetConfig())
+	asJSON.ContentType = runtime.ContentTypeJSON
+	strict, err := corev1client.NewForConfigAndClient(asJSON, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), strict: strict, events: newPodEvents(clientset), echo: echo.NewTracker()}
 	if err := mgr.Add(r.events); err != nil {
 		return err
 	}
@@ -102,9 +114,9 @@ func (r *reconciler) look(ctx context.Context, reader client.Reader, name types.
 		view.Pod = nil
 		return view, client.IgnoreNotFound(err)
 	}
-	var err error
-	view.ScaleUp, err = r.events.verdict(view.Pod.UID)
-	return view, err
+	view.Events = r.events.about(view.Pod.UID)
+	view.ScaleUp = verdictOf(view.Events)
+	return view, nil
 }
 
 func (r *reconciler) behind(v View) bool {
@@ -141,6 +153,7 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 	case Delete:
 		return r.client.Delete(ctx, v.Pod, client.Preconditions{UID: &v.Pod.UID}, &client.DeleteOptions{GracePeriodSeconds: step.GracePeriodSeconds})
 	case Rest:
+		return r.update(ctx, v)
 	}
 	return nil
 }
@@ -164,9 +177,9 @@ func (r *reconciler) hold(ctx context.Context, v View) error {
 			return err
 		}
 	}
-	err = r.client.Create(ctx, pod)
+	err = r.createUnchanged(ctx, pod)
 	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
-	if nameTaken || apierror.IsRefusal(err) {
+	if nameTaken || apierror.IsRefusal(err) || errors.Is(err, errUnsupported) {
 		return r.take(ctx, v, Refused(v, err))
 	}
 	return err

@@ -20,7 +20,9 @@ type View struct {
 	Pod      *corev1.Pod
 	// ScaleUp is the autoscaler's last word on Pod, if any.
 	ScaleUp *v1alpha1.ScaleUpVerdict
-	Now     time.Time
+	// Events are about Pod.
+	Events []*corev1.Event
+	Now    time.Time
 }
 
 // Action is a kind of write.
@@ -121,6 +123,7 @@ func nextForUnbound(v View) Step {
 
 func nextForDelegate(v View) Step {
 	status := bound(v.Chaperon, v.Pod, v.Now)
+	status.Warnings = withWarnings(v.Chaperon.Status.Warnings, v.Events)
 	if stop := v.Chaperon.Spec.Stop; stop != nil && !status.Phase.Final() && hastens(stop, v.Pod) {
 		return Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
 	}

@@ -111,6 +111,7 @@ func completed(status v1alpha1.PodChaperonStatus, chaperon *v1alpha1.PodChaperon
 	if status.NodeName != "" {
 		condition.Status = metav1.ConditionTrue
 	}
+	status.Update = chaperon.Status.Update
 	status.Conditions = slices.Clone(chaperon.Status.Conditions)
 	meta.SetStatusCondition(&status.Conditions, condition)
 	return status

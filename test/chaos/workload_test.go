@@ -22,8 +22,6 @@ const (
 	gpusPerNode    = "4"
 	scaleUpTimeout = 3 * time.Second
 
-	// Only the last target has this ServiceAccount, so the others' API servers refuse its pods.
-	rareAccount = "rare"
 	// Only the last target has a pod with this label. The others seem to have room for pods that
 	// must run beside it, until their schedulers say no.
 	anchorLabel = "anchor"
@@ -51,6 +49,7 @@ type batch struct {
 
 func planPods(f *fixture.Fixture, random *rand.Rand, count int) []plannedPod {
 	pods := make([]plannedPod, count)
+	rare := f.AdmittedOnlyIn(f.Targets[len(f.Targets)-1])
 	var current *batch
 	for i := range pods {
 		if i%batchInterval == 0 {
@@ -66,7 +65,8 @@ func planPods(f *fixture.Fixture, random *rand.Rand, count int) []plannedPod {
 			kind, p.batch = "gpu", current
 			current.enlist(p.Pod)
 		case percent < 5:
-			kind, p.Spec.ServiceAccountName = "refused", rareAccount
+			kind = "refused"
+			rare(p.Pod)
 		case percent < 10:
 			kind = "anchored"
 			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
@@ -125,9 +125,6 @@ func prepareTargets(f *fixture.Fixture, pods []plannedPod) {
 	}
 
 	last := f.Targets[len(f.Targets)-1]
-	for _, cluster := range []*lab.Cluster{f.Source, last} {
-		f.Create(cluster, &corev1.ServiceAccount{ObjectMeta: f.Meta(rareAccount)})
-	}
 	anchor := f.Pod("anchor", fixture.NotElected, fixture.Labelled(anchorLabel, "true"))
 	anchor.Namespace = metav1.NamespaceDefault
 	f.Create(last, anchor)

@@ -87,8 +87,9 @@ func TestModes(t *testing.T) {
 		ServiceAccount/outrigger-agent Deployment/outrigger-agent PodDisruptionBudget/outrigger-agent
 		ClusterRole/outrigger-agent ClusterRoleBinding/outrigger-agent Role/outrigger-agent RoleBinding/outrigger-agent
 		ClusterRole/outrigger-source ClusterRoleBinding/outrigger-source
-		ClusterRole/outrigger-source-reader ClusterRoleBinding/outrigger-source-reader`)
-	self := []string{"ClusterRoleBinding/outrigger-source-self", "ClusterRoleBinding/outrigger-source-reader-self"}
+		ClusterRole/outrigger-source-reader ClusterRoleBinding/outrigger-source-reader
+		ValidatingAdmissionPolicy/outrigger-source ValidatingAdmissionPolicyBinding/outrigger-source`)
+	self := []string{"ClusterRole/outrigger-offers", "ClusterRoleBinding/outrigger-offers-self", "ClusterRoleBinding/outrigger-source-reader-self"}
 
 	for values, want := range map[string][]string{
 		"target.enabled=false": source,

@@ -42,16 +42,17 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 		},
 		"no ServiceAccount": func(f *fixture.Fixture) (string, func()) {
 			f.Delete(one, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
-			return `serviceaccount "trainer" not found`, func() { f.Create(one, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")}) }
+			// Or else it would follow the pod.
+			quota := &corev1.ResourceQuota{ObjectMeta: f.Meta("one"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"count/serviceaccounts": resource.MustParse("1")}}}
+			f.Create(one, quota)
+			f.Await(one, quota, "is in force", func() error { return fixture.Want(len(quota.Status.Used) > 0, "not yet") })
+			return "ServiceAccount trainer cannot be copied", func() { f.Delete(one, quota) }
 		},
 		"no namespace": func(f *fixture.Fixture) (string, func()) {
 			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
 			f.Delete(one, namespace)
 			f.AwaitGone(one, namespace)
-			return `namespaces "` + f.Namespace + `" not found`, func() {
-				f.CreateNamespace(one)
-				f.Create(one, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
-			}
+			return `namespaces "` + f.Namespace + `" not found`, func() { f.CreateNamespace(one) }
 		},
 	}
 	for name, cause := range causes {
@@ -79,12 +80,11 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 
 func TestRetriesDoNotRewriteThePod(t *testing.T) {
 	f := parallel(t)
-	f.Create(f.Source, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
 	offers, err := one.Client.Watch(f.Ctx, &v1alpha1.PodChaperonList{}, client.InNamespace(f.Namespace))
 	f.Must(err)
 	defer offers.Stop()
-	pod := f.Submit("pod", f.NeedsDevice(), func(pod *corev1.Pod) { pod.Spec.ServiceAccountName = "trainer" })
-	f.AwaitMessage(pod, "No target can take the pod", "[target-1, target-2, target-3: the pod is forbidden: error looking up service account")
+	pod := f.Submit("pod", f.NeedsDevice(), f.AdmittedOnlyIn())
+	f.AwaitMessage(pod, "No target can take the pod", "[target-1, target-2, target-3: the pod is forbidden: pod rejected: RuntimeClass")
 
 	for ended := 0; ended < 3; {
 		if (<-offers.ResultChan()).Type == watch.Deleted {

@@ -119,16 +119,12 @@ func TestRoomElsewhereWinsOverAScaleUp(t *testing.T) {
 
 func TestRefusalElsewhereDoesNotCostTheCandidate(t *testing.T) {
 	f := parallel(t)
-	asTrainer := func(pod *corev1.Pod) { pod.Spec.ServiceAccountName = "trainer" }
-	for _, cluster := range []*lab.Cluster{f.Source, one} {
-		f.Create(cluster, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
-	}
-	pod := f.Submit("train", f.NeedsDevice(), asTrainer, fixture.OnlyIn(one, two))
+	pod := f.Submit("train", f.NeedsDevice(), f.AdmittedOnlyIn(one), fixture.OnlyIn(one, two))
 	f.AwaitMessage(pod, "Waiting for "+one.Name)
 	candidate := f.Copies(pod, one)[0]
 
 	f.AddNode(two, f.DeviceShape(1))
-	f.AwaitMessage(pod, "Waiting for "+one.Name, `serviceaccount "trainer" not found`)
+	f.AwaitMessage(pod, "Waiting for "+one.Name, "RuntimeClass", "not found")
 	if _, now := f.AwaitCandidate(pod); now.UID != candidate.UID {
 		t.Error("the candidate was withdrawn for a target that refuses the pod")
 	}

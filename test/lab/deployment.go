@@ -71,10 +71,11 @@ func (c *Cluster) runReplica(ctx context.Context, component string, ordinal int3
 	r.ready = probe(http.DefaultClient, "http://"+health.address()+"/readyz")
 	args = append(args, "--health-addr="+health.address(), "--metrics-addr="+r.metrics.address())
 	if component == Proxy {
-		if err := c.lab.ports.reserve(&r.webhook); err != nil {
+		var kubelet port
+		if err := c.lab.ports.reserve(&r.webhook, &kubelet); err != nil {
 			return err
 		}
-		args = append(args, "--webhook-addr="+r.webhook.address())
+		args = append(args, "--webhook-addr="+r.webhook.address(), "--kubelet-addr="+kubelet.address())
 	}
 	if err := c.run(ctx, component, r, "outrigger", args, env); err != nil {
 		return err

@@ -84,6 +84,7 @@ spec:
             image: {{ .image | Quote }}
             ready: true
             started: true
+            resources: {}
             state: {running: {startedAt: {{ $now }}}}
           {{ end }}
 ---

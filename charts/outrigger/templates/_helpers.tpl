@@ -58,3 +58,19 @@ subjects:
 {{- $header := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" -}}
 {{- merge (deepCopy .Values.source.schedulerConfig) $header | toYaml -}}
 {{- end }}
+
+{{/* What it takes to offer pods to a target, and to reach them there. The answer, in the status, is the agent's. */}}
+{{- define "outrigger.offerRules" -}}
+- apiGroups: [outrigger.dev]
+  resources: [podchaperons]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods/exec, pods/attach, pods/portforward]
+  verbs: [get, create]
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
+{{- end }}

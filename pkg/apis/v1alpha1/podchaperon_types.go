@@ -53,6 +53,20 @@ type PodChaperonSpec struct {
 	// +optional
 	Gang *Gang `json:"gang,omitempty"`
 
+	// PodPatch is the Target's as it was for the template. It holds for updates too.
+	// +optional
+	PodPatch *PodPatch `json:"podPatch,omitempty"`
+
+	// Revision tells the states of the proxy pod apart that make a difference here.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	Revision string `json:"revision,omitempty"`
+
+	// Update holds the parts of the pod that can change, once any has.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Update *runtime.RawExtension `json:"update,omitempty"`
+
 	// Release is the UID of the one held pod that may be scheduled.
 	// +optional
 	// +kubebuilder:validation:Type=string
@@ -210,12 +224,48 @@ type PodChaperonStatus struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	PodStatus *corev1.PodStatus `json:"podStatus,omitempty"`
 
+	// Update is what became of the spec's.
+	// +optional
+	Update *UpdateStatus `json:"update,omitempty"`
+
+	// Warnings are the latest Warning events about the bound pod, one for each reason.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	Warnings []Warning `json:"warnings,omitempty"`
+
 	// Conditions holds Bound.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UpdateStatus is the outcome of an update.
+type UpdateStatus struct {
+	// Revision is the spec's, when the update was tried.
+	// +kubebuilder:validation:MaxLength=64
+	Revision string `json:"revision"`
+
+	// Applied is what the pod has been given. The next update changes only what differs.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Applied runtime.RawExtension `json:"applied"`
+
+	// Refusal is why the rest was not, in the words of the API server.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// Warning is an event about a pod.
+type Warning struct {
+	// +kubebuilder:validation:MaxLength=128
+	Reason string `json:"reason"`
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message"`
+	// Time is when it was seen.
+	Time metav1.Time `json:"time"`
 }
 
 // ScaleUpVerdict is what an autoscaler said in an event. It is only a hint.

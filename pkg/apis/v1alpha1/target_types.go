@@ -86,6 +86,10 @@ type TargetSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	IgnoredResources []corev1.ResourceName `json:"ignoredResources,omitempty"`
 
+	// PodPatch adapts each new pod to the cluster.
+	// +optional
+	PodPatch *PodPatch `json:"podPatch,omitempty"`
+
 	// ScaleUp describes the cluster's node autoscaler.
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`

@@ -11,6 +11,22 @@ const (
 	// TargetConstraintsAnnotation holds, as YAML or JSON, the nodeSelector,
 	// affinity, tolerations, topologySpreadConstraints and topology that choose a cluster.
 	TargetConstraintsAnnotation = "outrigger.dev/target-constraints"
+	// SourceAPIAnnotation, with any value, has a pod's containers talk to the source's
+	// API server, as its ServiceAccount there.
+	SourceAPIAnnotation = "outrigger.dev/source-api"
+)
+
+// What a PersistentVolumeClaim carries in the source.
+const (
+	// VolumeAnnotation is VolumeFollow or VolumeShared. Without it, a claim that is
+	// bound in the source keeps its pods there, and any other follows.
+	VolumeAnnotation = "outrigger.dev/volume"
+	// VolumeFollow makes a new, empty volume in the target of the claim's first pod.
+	VolumeFollow = "Follow"
+	// VolumeShared says that each target has a claim of this name already.
+	VolumeShared = "Shared"
+	// VolumeNodeAnnotation holds the virtual node behind which the volume is.
+	VolumeNodeAnnotation = "outrigger.dev/volume-node"
 )
 
 // DeletionCostAnnotation repeats the pod-deletion-cost that a PlacementPolicy gave a
@@ -33,7 +49,7 @@ const (
 	UnreachableTaintKey = "outrigger.dev/unreachable"
 )
 
-// What a chaperon and its pod carry in a target.
+// What a chaperon, its pod and the objects that follow it carry in a target.
 const (
 	// SourceIDLabel holds the UID of the source's kube-system namespace.
 	SourceIDLabel = "outrigger.dev/source-id"

@@ -99,8 +99,136 @@ spec:
                 - name
                 - spec
                 type: object
+              podPatch:
+                description: PodPatch is the Target's as it was for the template.
+                  It holds for updates too.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations are set on the pod.
+                    maxProperties: 64
+                    type: object
+                  imagePullSecrets:
+                    description: ImagePullSecrets, which the cluster must have, are
+                      added to the pod's own.
+                    items:
+                      description: |-
+                        LocalObjectReference contains enough information to let you locate the
+                        referenced object inside the same namespace.
+                      properties:
+                        name:
+                          default: ""
+                          description: |-
+                            Name of the referent.
+                            This field is effectively required, but due to backwards compatibility is
+                            allowed to be empty. Instances of this type with an empty value here are
+                            almost certainly wrong.
+                            More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  images:
+                    description: Images moves images to another registry. The first
+                      entry that matches counts.
+                    items:
+                      description: |-
+                        ImageRewrite replaces the beginning of an image's full name, in which nginx is
+                        docker.io/library/nginx.
+                      properties:
+                        from:
+                          description: From is a registry, or a path in one, such
+                            as docker.io.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        to:
+                          description: To takes its place.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are set on the pod.
+                    maxProperties: 64
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector is added to the pod's own.
+                    maxProperties: 16
+                    type: object
+                  priorityClassName:
+                    description: PriorityClassName replaces the pod's. An empty one
+                      removes it.
+                    maxLength: 253
+                    type: string
+                  runtimeClassName:
+                    description: RuntimeClassName replaces the pod's. An empty one
+                      removes it.
+                    maxLength: 253
+                    type: string
+                  tolerations:
+                    description: Tolerations are added to the pod's own.
+                    items:
+                      description: |-
+                        The pod this Toleration is attached to tolerates any taint that matches
+                        the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: |-
+                            Effect indicates the taint effect to match. Empty means match all taint effects.
+                            When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: |-
+                            Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                            If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: |-
+                            Operator represents a key's relationship to the value.
+                            Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                            Exists is equivalent to wildcard for value, so that a pod can
+                            tolerate all taints of a particular category.
+                            Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: |-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                            it is not set, which means tolerate the taint forever (do not evict). Zero and
+                            negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: |-
+                            Value is the taint value the toleration matches to.
+                            If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               release:
                 description: Release is the UID of the one held pod that may be scheduled.
+                maxLength: 64
+                type: string
+              revision:
+                description: Revision tells the states of the proxy pod apart that
+                  make a difference here.
                 maxLength: 64
                 type: string
               source:
@@ -142,6 +270,11 @@ spec:
                 description: |-
                   Template is the pod to run, as a core/v1 PodTemplateSpec. It stays encoded
                   so that one that is malformed is refused alone, and spoils no list.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              update:
+                description: Update holds the parts of the pod that can change, once
+                  any has.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               whenFull:
@@ -289,6 +422,51 @@ spec:
                   is being deleted ends.
                 format: date-time
                 type: string
+              update:
+                description: Update is what became of the spec's.
+                properties:
+                  applied:
+                    description: Applied is what the pod has been given. The next
+                      update changes only what differs.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  refusal:
+                    description: Refusal is why the rest was not, in the words of
+                      the API server.
+                    maxLength: 1024
+                    type: string
+                  revision:
+                    description: Revision is the spec's, when the update was tried.
+                    maxLength: 64
+                    type: string
+                required:
+                - applied
+                - revision
+                type: object
+              warnings:
+                description: Warnings are the latest Warning events about the bound
+                  pod, one for each reason.
+                items:
+                  description: Warning is an event about a pod.
+                  properties:
+                    message:
+                      maxLength: 1024
+                      type: string
+                    reason:
+                      maxLength: 128
+                      type: string
+                    time:
+                      description: Time is when it was seen.
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - time
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -4,19 +4,32 @@
 {{- with .Values.clusterName }}
 {{- $args = append $args (printf "--cluster-name=%s" .) }}
 {{- end }}
+{{- with .Values.source.apiServerURL }}
+{{- $args = append $args (printf "--api-server-url=%s" .) }}
+{{- end }}
+{{- $kubelet := .Values.source.kubeletAPI }}
+{{- with $kubelet.signerName }}
+{{- $args = append $args (printf "--kubelet-signer-name=%s" .) }}
+{{- end }}
+{{- if $kubelet.clientCA }}
+{{- $args = append $args "--kubelet-client-ca-file=/etc/outrigger/kubelet-client-ca.crt" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "outrigger.metadata" (list . "outrigger-proxy") }}
 data:
   scheduler.yaml: |
     {{- $config | nindent 4 }}
+  {{- with $kubelet.clientCA }}
+  kubelet-client-ca.crt: {{ quote . }}
+  {{- end }}
 ---
 {{ include "outrigger.workload" (dict
   "root" .
   "component" "proxy"
   "values" .Values.source
   "args" $args
-  "ports" (list (dict "name" "webhook" "containerPort" 9443))
+  "ports" (list (dict "name" "webhook" "containerPort" 9443) (dict "name" "kubelet" "containerPort" 10250))
   "annotations" (dict "checksum/config" (sha256sum $config))
   "configMap" "outrigger-proxy") }}
 {{- end }}

@@ -27,7 +27,7 @@ rules:
     verbs: [create, patch]
   # The upstream spreading plugin watches these.
   - apiGroups: [""]
-    resources: [services, replicationcontrollers]
+    resources: [replicationcontrollers]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
@@ -51,10 +51,58 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
-  # A Target's kubeconfig is in the Target's own namespace, which can be any.
+  # What follows a pod. A Target's kubeconfig is in a Secret too.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps, serviceaccounts, services]
     verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, watch]
+  # A claim's target is recorded on it.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
+  # What does not follow, and gets an event.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # The kubelet API checks its callers.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- if .Values.source.apiServerURL }}
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+  {{- end }}
+  {{- with .Values.source.kubeletAPI }}
+  {{- if .signerName }}
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [get, list, watch, create]
+  {{- if .approve }}
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [update]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [{{ quote .signerName }}]
+    verbs: [approve]
+  {{- end }}
+  {{- end }}
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [zz-outrigger]
@@ -97,7 +145,14 @@ kind: RoleBinding
   namespace: kube-node-lease
 {{ include "outrigger.bind" (list . "Role" "outrigger-node-leases" "outrigger-proxy") }}
 {{- if .Values.target.enabled }}
-{{- range $role := list "outrigger-source" "outrigger-source-reader" }}
+---
+# A `self` target has the objects that would follow a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "outrigger.clusterMetadata" (list . "outrigger-offers") }}
+rules:
+  {{- include "outrigger.offerRules" . | nindent 2 }}
+{{- range $role := list "outrigger-offers" "outrigger-source-reader" }}
 ---
 # A `self` target needs no Source.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,9 +7,12 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
+    resources: [pods/resize, pods/ephemeralcontainers]
+    verbs: [patch]
+  - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # Autoscalers say in events whether a node is coming.
+  # Autoscalers say in events whether a node is coming, and kubelets what is wrong.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]

@@ -1,12 +1,32 @@
 {{- if .Values.target.enabled }}
-# What a source may do where it offers pods. The answer, in the status, is the agent's.
+# What a source may do where it offers pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "outrigger.clusterMetadata" (list . "outrigger-source") }}
 rules:
+  {{- include "outrigger.offerRules" . | nindent 2 }}
+  # What follows its pods. The policy in source-policy.yaml keeps it to its own copies.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, create]
+  {{- if .Values.target.createNamespaces }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+  {{- end }}
+  # No request has this verb. It is how that policy tells a source from other users.
   - apiGroups: [outrigger.dev]
-    resources: [podchaperons]
-    verbs: [get, list, watch, create, patch, delete]
+    resources: [sources]
+    verbs: [follow]
 ---
 # What every source may read: the summary, and the agent's heartbeat.
 apiVersion: rbac.authorization.k8s.io/v1

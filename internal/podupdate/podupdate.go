@@ -1,0 +1,148 @@
+// Package podupdate carries later changes of a proxy pod to its delegate. Only what
+// the user has changed is written, so what the target's admission did stays.
+package podupdate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// State is the parts of a pod that Kubernetes lets change. Chaperons store it, so
+// its fields must keep their meaning.
+type State struct {
+	Labels                map[string]string `json:"labels,omitempty"`
+	Annotations           map[string]string `json:"annotations,omitempty"`
+	ActiveDeadlineSeconds *int64            `json:"activeDeadlineSeconds,omitempty"`
+	// Images and Resources are by the name of the container.
+	Images              map[string]string                      `json:"images,omitempty"`
+	Resources           map[string]corev1.ResourceRequirements `json:"resources,omitempty"`
+	PodResources        *corev1.ResourceRequirements           `json:"podResources,omitempty"`
+	EphemeralContainers []corev1.EphemeralContainer            `json:"ephemeralContainers,omitempty"`
+}
+
+// Of returns the state of a pod, with which it shares memory.
+func Of(meta *metav1.ObjectMeta, spec *corev1.PodSpec) State {
+	s := State{
+		Labels: meta.Labels, Annotations: meta.Annotations, ActiveDeadlineSeconds: spec.ActiveDeadlineSeconds,
+		Images: map[string]string{}, Resources: map[string]corev1.ResourceRequirements{},
+		PodResources: spec.Resources, EphemeralContainers: spec.EphemeralContainers,
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		s.Images[container.Name], s.Resources[container.Name] = container.Image, container.Resources
+	}
+	return s
+}
+
+// Revision differs for states that do.
+func (s State) Revision() string {
+	// API types always encode.
+	encoded, _ := json.Marshal(s)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}
+
+// Patch is one request to the API server.
+type Patch struct {
+	// Subresource is "" for the pod itself.
+	Subresource string
+	// Body is a strategic merge patch.
+	Body []byte
+	// Record notes in a state that the patch was applied.
+	Record func(*State)
+}
+
+type podPatch struct {
+	Metadata struct {
+		UID         types.UID          `json:"uid"`
+		Labels      map[string]*string `json:"labels,omitempty"`
+		Annotations map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		ActiveDeadlineSeconds *int64                       `json:"activeDeadlineSeconds,omitempty"`
+		InitContainers        []containerPatch             `json:"initContainers,omitempty"`
+		Containers            []containerPatch             `json:"containers,omitempty"`
+		EphemeralContainers   []corev1.EphemeralContainer  `json:"ephemeralContainers,omitempty"`
+		Resources             *corev1.ResourceRequirements `json:"resources,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+type containerPatch struct {
+	Name      string                       `json:"name"`
+	Image     string                       `json:"image,omitempty"`
+	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+}
+
+// Patches returns what takes a pod from one state to the next.
+func Patches(pod *corev1.Pod, before, after State) []Patch {
+	var main, resize, debug podPatch
+	main.Metadata.Labels, main.Metadata.Annotations = changes(before.Labels, after.Labels), changes(before.Annotations, after.Annotations)
+	if !same(before.ActiveDeadlineSeconds, after.ActiveDeadlineSeconds) {
+		main.Spec.ActiveDeadlineSeconds = after.ActiveDeadlineSeconds
+	}
+	main.Spec.InitContainers, resize.Spec.InitContainers = containerChanges(pod.Spec.InitContainers, before, after)
+	main.Spec.Containers, resize.Spec.Containers = containerChanges(pod.Spec.Containers, before, after)
+	if !same(before.PodResources, after.PodResources) {
+		resize.Spec.Resources = after.PodResources
+	}
+	for _, container := range after.EphemeralContainers {
+		if !slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == container.Name }) {
+			debug.Spec.EphemeralContainers = append(debug.Spec.EphemeralContainers, container)
+		}
+	}
+
+	var patches []Patch
+	add := func(subresource string, patch podPatch, record func(*State)) {
+		if !same(patch, podPatch{}) {
+			patch.Metadata.UID = pod.UID
+			body, _ := json.Marshal(patch)
+			patches = append(patches, Patch{subresource, body, record})
+		}
+	}
+	add("", main, func(s *State) {
+		s.Labels, s.Annotations, s.ActiveDeadlineSeconds, s.Images = after.Labels, after.Annotations, after.ActiveDeadlineSeconds, after.Images
+	})
+	add("resize", resize, func(s *State) { s.Resources, s.PodResources = after.Resources, after.PodResources })
+	// The pod itself shows which of these it has.
+	add("ephemeralcontainers", debug, func(*State) {})
+	return patches
+}
+
+func containerChanges(containers []corev1.Container, before, after State) (images, resources []containerPatch) {
+	for _, container := range containers {
+		name := container.Name
+		if image := after.Images[name]; image != before.Images[name] && image != "" {
+			images = append(images, containerPatch{Name: name, Image: image})
+		}
+		if wanted, known := after.Resources[name]; known && !same(wanted, before.Resources[name]) {
+			resources = append(resources, containerPatch{Name: name, Resources: &wanted})
+		}
+	}
+	return images, resources
+}
+
+// changes returns a merge patch, in which nil removes a key.
+func changes(before, after map[string]string) map[string]*string {
+	patch := map[string]*string{}
+	for key := range before {
+		if _, kept := after[key]; !kept {
+			patch[key] = nil
+		}
+	}
+	for key, value := range after {
+		if old, had := before[key]; !had || old != value {
+			patch[key] = &value
+		}
+	}
+	return patch
+}
+
+func same[T any](a, b T) bool {
+	return equality.Semantic.DeepEqual(a, b)
+}

@@ -1,0 +1,106 @@
+package dispatch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/apierror"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/follow"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// create sends an offer: first what the pod needs, and then its chaperon.
+func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer *protocol.Offer) error {
+	name := cache.MetaObjectToName(pod)
+	chaperon, err := d.chaperonFor(l, pod, offer)
+	if err != nil {
+		d.refused(pod, offer, err)
+		return nil
+	}
+	// Under the lock, so that an offer cannot be counted after it was abandoned.
+	d.mu.Lock()
+	current := d.viewLocked(name).Offer
+	admitted := current != nil && current.Chaperon == offer.Chaperon && l.admit(name, offer.Chaperon)
+	d.mu.Unlock()
+	if !admitted {
+		return nil
+	}
+
+	err = l.send(ctx, pod, chaperon)
+	if apierror.IsMissingNamespace(err) {
+		if created, namespaceErr := l.outpost.CreateNamespace(ctx, pod.Namespace); namespaceErr != nil {
+			return namespaceErr
+		} else if created {
+			err = l.send(ctx, pod, chaperon)
+		}
+	}
+	switch _, refused := errors.AsType[*follow.Refusal](err); {
+	case err == nil:
+		d.edit(name, func(f *file, _ *corev1.Pod) {
+			if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
+				sent := *f.offer
+				sent.Sent = true
+				f.offer = &sent
+			}
+		})
+	case refused, apierror.IsRefusal(err):
+		l.answered(offer.Chaperon)
+		d.refused(pod, offer, err)
+	default:
+		return err
+	}
+	return nil
+}
+
+func (l *lane) send(ctx context.Context, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) error {
+	if err := l.outpost.Prepare(ctx, pod); err != nil {
+		return err
+	}
+	_, err := l.session.Chaperons(pod.Namespace).Create(ctx, chaperon, metav1.CreateOptions{})
+	return client.IgnoreAlreadyExists(err)
+}
+
+func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer) (*v1alpha1.PodChaperon, error) {
+	template, err := translate.Template(pod)
+	if err != nil {
+		return nil, err
+	}
+	offer.Adaptation.ApplyTo(template)
+	if token := follow.TokenName(pod); token != "" && !l.session.Member().Spec.Self {
+		if d.Follower.SourceAPI == nil {
+			return nil, follow.ErrNoSourceAPI
+		}
+		translate.UseSourceAPI(template, d.Follower.SourceAPI, token)
+	}
+	encoded, err := json.Marshal(template)
+	return &v1alpha1.PodChaperon{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
+		Spec: v1alpha1.PodChaperonSpec{
+			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
+			Template: runtime.RawExtension{Raw: encoded},
+			WhenFull: offer.WhenFull,
+			Gang:     offer.Gang,
+			PodPatch: offer.Adaptation.Patch,
+			Revision: translate.Revision(pod),
+		},
+	}, err
+}
+
+// refused ends an offer that never became a chaperon.
+func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
+	d.declined(pod, offer.Place, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
+	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
+		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
+			f.offer = nil
+		}
+	})
+}

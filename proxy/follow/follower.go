@@ -1,0 +1,140 @@
+// Package follow copies what a pod needs to the target that it is offered to, keeps
+// the copies current, and removes each when its last user has gone. It never changes
+// an object that it did not create.
+package follow
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+
+	"outrigger.dev/outrigger/proxy/ledger"
+)
+
+// gather lets one pass over a namespace serve a burst of changes.
+const gather = 200 * time.Millisecond
+
+// Options configure a Follower. The clients are the source's.
+type Options struct {
+	Client    kubernetes.Interface
+	Dynamic   dynamic.Interface
+	Metadata  metadata.Interface
+	Informers informers.SharedInformerFactory
+	Ledger    *ledger.Ledger
+	Recorder  events.EventRecorder
+	// SourceAPI is the source's API server as delegates reach it, or nil if they may not.
+	SourceAPI *url.URL
+	// TokenLifetime is how long their tokens last.
+	TokenLifetime time.Duration
+}
+
+// Follower knows the source's objects, and has an Outpost in each target.
+type Follower struct {
+	Options
+	originals *watches
+
+	mu       sync.RWMutex
+	outposts map[string]*Outpost
+}
+
+// New returns a Follower that watches the source until ctx ends.
+func New(ctx context.Context, options Options) (*Follower, error) {
+	f := &Follower{Options: options, outposts: map[string]*Outpost{}}
+	f.originals = &watches{lifetime: ctx, client: options.Metadata, changed: func(k key) {
+		f.each(func(o *Outpost) {
+			if o.record(k) != nil {
+				o.revisit(k.namespace)
+			}
+		})
+	}}
+	options.Ledger.Observe(f.podChanged)
+
+	revisit := func(obj any) {
+		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
+			f.each(func(o *Outpost) { o.revisitIfUsed(name.Namespace) })
+		}
+	}
+	var errs []error
+	for _, informer := range []cache.SharedIndexInformer{
+		options.Informers.Core().V1().Services().Informer(), options.Informers.Networking().V1().Ingresses().Informer(),
+		options.Informers.Networking().V1().NetworkPolicies().Informer(), options.Informers.Policy().V1().PodDisruptionBudgets().Informer(),
+	} {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: revisit, DeleteFunc: revisit, UpdateFunc: func(before, after any) {
+			// A budget's status changes with every pod. Services have no generation.
+			if generation := after.(metav1.Object).GetGeneration(); generation == 0 || generation != before.(metav1.Object).GetGeneration() {
+				revisit(after)
+			}
+		}})
+		errs = append(errs, err)
+	}
+	return f, errors.Join(errs...)
+}
+
+func (f *Follower) podChanged(before, after *ledger.Entry) {
+	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Pod.Spec.NodeName == after.Pod.Spec.NodeName &&
+		len(before.Pod.Spec.EphemeralContainers) == len(after.Pod.Spec.EphemeralContainers) && maps.Equal(before.Pod.Labels, after.Pod.Labels) {
+		return
+	}
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, entry := range []*ledger.Entry{before, after} {
+		if entry == nil {
+			continue
+		}
+		for _, place := range entry.Places() {
+			if o := f.outposts[place.Node]; o != nil {
+				o.revisit(entry.Pod.Namespace)
+			}
+		}
+	}
+}
+
+func (f *Follower) each(visit func(*Outpost)) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, o := range f.outposts {
+		visit(o)
+	}
+}
+
+// HasCopies reports whether a target is known to have a copy that will yet be removed.
+func (f *Follower) HasCopies(node string) bool {
+	f.mu.RLock()
+	o := f.outposts[node]
+	f.mu.RUnlock()
+	return o != nil && (!o.surveyed.Load() || len(o.removable("")) > 0)
+}
+
+// users returns the pods of a namespace that are offered to a target, or placed there.
+func (f *Follower) users(node, namespace string) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, entry := range f.Ledger.In(namespace) {
+		if entry.Claim.Node == node || entry.Offer.Node == node {
+			pods = append(pods, entry.Pod)
+		}
+	}
+	return pods
+}
+
+func (f *Follower) surroundingsIn(namespace string) *surroundings {
+	// Listing a cache cannot fail.
+	s, all := &surroundings{}, labels.Everything()
+	s.services, _ = f.Informers.Core().V1().Services().Lister().Services(namespace).List(all)
+	s.ingresses, _ = f.Informers.Networking().V1().Ingresses().Lister().Ingresses(namespace).List(all)
+	s.policies, _ = f.Informers.Networking().V1().NetworkPolicies().Lister().NetworkPolicies(namespace).List(all)
+	s.budgets, _ = f.Informers.Policy().V1().PodDisruptionBudgets().Lister().PodDisruptionBudgets(namespace).List(all)
+	return s
+}

@@ -1,0 +1,137 @@
+package follow
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// copiedAnnotations lists the annotations of a copy that came from the source, so
+// that they can be told from those that the target's controllers add.
+const copiedAnnotations = "outrigger.dev/copied-annotations"
+
+// kind is a kind of object that follows pods. Copies stay unstructured, so that they
+// keep fields which are newer than this program.
+type kind struct {
+	name     string
+	resource schema.GroupVersionResource
+	// content are the top-level fields to copy.
+	content []string
+	// generalize, if set, removes what holds in one cluster only.
+	generalize func(*unstructured.Unstructured)
+	// accessory objects may be missing without keeping the pod from a target.
+	accessory bool
+}
+
+var (
+	configMaps = &kind{name: "ConfigMap", resource: corev1.SchemeGroupVersion.WithResource("configmaps"), content: []string{"data", "binaryData"}}
+	secrets    = &kind{name: "Secret", resource: corev1.SchemeGroupVersion.WithResource("secrets"), content: []string{"type", "data"}, generalize: generalizeSecret}
+	// What an account adds to its pods, it has added in the source already.
+	serviceAccounts = &kind{name: "ServiceAccount", resource: corev1.SchemeGroupVersion.WithResource("serviceaccounts")}
+	claimTemplates  = &kind{name: "ResourceClaimTemplate", resource: resourcev1.SchemeGroupVersion.WithResource("resourceclaimtemplates"), content: []string{"spec"}}
+	services        = &kind{name: "Service", resource: corev1.SchemeGroupVersion.WithResource("services"), content: []string{"spec"}, generalize: generalizeService, accessory: true}
+	ingresses       = &kind{name: "Ingress", resource: networkingv1.SchemeGroupVersion.WithResource("ingresses"), content: []string{"spec"}, accessory: true}
+
+	// kept are the kinds whose copies are kept current, and go with their last user.
+	kept = []*kind{configMaps, secrets, serviceAccounts, claimTemplates, services, ingresses}
+
+	// A claim is made once, and stays.
+	volumeClaims = &kind{name: "PersistentVolumeClaim", resource: corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), content: []string{"spec"}, generalize: generalizeClaim}
+)
+
+// key names an object, in both clusters.
+type key struct {
+	kind            *kind
+	namespace, name string
+}
+
+func (k key) String() string {
+	return k.kind.name + " " + k.name
+}
+
+// generalizeSecret keeps a target from deleting a token as one that it did not issue.
+func generalizeSecret(secret *unstructured.Unstructured) {
+	if secret.Object["type"] == string(corev1.SecretTypeServiceAccountToken) {
+		secret.Object["type"] = string(corev1.SecretTypeOpaque)
+	}
+}
+
+func generalizeService(service *unstructured.Unstructured) {
+	spec, _ := service.Object["spec"].(map[string]any)
+	if spec["clusterIP"] != corev1.ClusterIPNone {
+		delete(spec, "clusterIP")
+	}
+	for _, field := range []string{"clusterIPs", "externalIPs", "loadBalancerIP", "healthCheckNodePort", "ipFamilies", "ipFamilyPolicy"} {
+		delete(spec, field)
+	}
+	ports, _ := spec["ports"].([]any)
+	for _, port := range ports {
+		if port, ok := port.(map[string]any); ok {
+			delete(port, "nodePort")
+		}
+	}
+}
+
+func generalizeClaim(claim *unstructured.Unstructured) {
+	unstructured.RemoveNestedField(claim.Object, "spec", "volumeName")
+}
+
+// staysBehind reports whether an annotation describes the original, or would have
+// a deployment tool in the target take the copy for its own.
+func staysBehind(annotation string) bool {
+	domain, _, _ := strings.Cut(annotation, "/")
+	return annotation == "cloud.google.com/neg-status" || slices.Contains([]string{
+		"kubectl.kubernetes.io", "outrigger.dev", "pv.kubernetes.io", "volume.kubernetes.io", "volume.beta.kubernetes.io", "meta.helm.sh", "argocd.argoproj.io",
+	}, domain)
+}
+
+// contentOf returns the parts of an object that would be the same in any cluster.
+func (k *kind) contentOf(object *unstructured.Unstructured) map[string]any {
+	general := object.DeepCopy()
+	if k.generalize != nil {
+		k.generalize(general)
+	}
+	maps.DeleteFunc(general.Object, func(field string, _ any) bool { return !slices.Contains(k.content, field) })
+	return general.Object
+}
+
+func (k *kind) alike(a, b *unstructured.Unstructured) bool {
+	return equality.Semantic.DeepEqual(k.contentOf(a), k.contentOf(b))
+}
+
+// copyOf returns an original's copy, with the given labels added. It keeps what the
+// target has added to an existing copy, which may be nil.
+func (k *kind) copyOf(original, existing *unstructured.Unstructured, marks labels.Set) *unstructured.Unstructured {
+	result := &unstructured.Unstructured{Object: map[string]any{}}
+	if existing != nil {
+		result = existing.DeepCopy()
+	}
+	if existing == nil || !k.alike(original, existing) {
+		maps.DeleteFunc(result.Object, func(field string, _ any) bool { return slices.Contains(k.content, field) })
+		maps.Copy(result.Object, k.contentOf(original))
+	}
+	result.SetGroupVersionKind(k.resource.GroupVersion().WithKind(k.name))
+	result.SetNamespace(original.GetNamespace())
+	result.SetName(original.GetName())
+	result.SetLabels(labels.Merge(original.GetLabels(), marks))
+
+	theirs, ours := result.GetAnnotations(), original.GetAnnotations()
+	copied := append(strings.Split(theirs[copiedAnnotations], ","), copiedAnnotations)
+	maps.DeleteFunc(theirs, func(name, _ string) bool { return slices.Contains(copied, name) })
+	maps.DeleteFunc(ours, func(name, _ string) bool { return staysBehind(name) })
+	if len(ours) > 0 {
+		ours[copiedAnnotations] = strings.Join(slices.Sorted(maps.Keys(ours)), ",")
+	}
+	if result.SetAnnotations(nil); len(theirs)+len(ours) > 0 {
+		result.SetAnnotations(labels.Merge(theirs, ours))
+	}
+	return result
+}
