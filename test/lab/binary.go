@@ -26,6 +26,20 @@ func Binary(name string) (string, error) {
 	return "", fmt.Errorf("bin/%s is missing: run make build", name)
 }
 
+// KubernetesRelease returns the directory with the programs of an older release, such as "1.30".
+func KubernetesRelease(release string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	prefix := filepath.Join("bin", "kubernetes-"+release)
+	dir := filepath.Join(root, prefix, "bin")
+	if !exists(dir) {
+		return "", fmt.Errorf("%s is missing: run make %[1]s", prefix)
+	}
+	return dir, nil
+}
+
 // Root returns the checkout that holds the running executable, or else the working directory.
 // The chart and the examples are read from there.
 func Root() (string, error) {

@@ -1,8 +1,10 @@
 package lab
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -111,6 +113,17 @@ func (c *Cluster) initClients() (err error) {
 	}
 	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme, HTTPClient: c.httpClient})
 	return err
+}
+
+// StartComponent adds a program to the cluster, and waits until ready returns nil. Like the
+// cluster's own components, it has a log, can be killed or frozen, and ends with the lab.
+func (c *Cluster) StartComponent(ctx context.Context, name, path string, args []string, ready func(context.Context) error) error {
+	return c.run(ctx, name, &replica{name: name, ready: ready}, path, args, nil)
+}
+
+// LogPath returns a path among the lab's logs, for something of this cluster's.
+func (c *Cluster) LogPath(name string) string {
+	return filepath.Join(c.lab.dir.logs(), c.Name+"-"+name)
 }
 
 // file names a file in the cluster's state directory.

@@ -49,6 +49,8 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--client-ca-file="+c.file(servingCertFile),
 		"--kubelet-client-certificate="+c.file(kubeletClientFile),
 		"--kubelet-client-key="+c.file(kubeletClientFile),
+		// Nothing resolves a node's name.
+		"--kubelet-preferred-address-types=InternalIP",
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.file(serviceAccountKeyFile),

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -208,7 +209,7 @@ func (l *Lab) clusterNames() []string {
 	return names
 }
 
-// launch starts one of the programs in bin/ as a process that Stop will end.
+// launch starts a process that Stop will end. The binary is a name in bin/, or an absolute path.
 func (l *Lab) launch(name, binary string, args, env []string) (*process.Process, error) {
 	path, err := l.program(binary)
 	if err != nil {
@@ -227,6 +228,9 @@ func (l *Lab) launch(name, binary string, args, env []string) (*process.Process,
 }
 
 func (l *Lab) program(binary string) (string, error) {
+	if filepath.IsAbs(binary) {
+		return binary, nil
+	}
 	if binary == "outrigger" && l.outrigger != "" {
 		return l.outrigger, nil
 	}

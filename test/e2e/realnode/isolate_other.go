@@ -1,0 +1,7 @@
+//go:build !linux
+
+package realnode
+
+func kernelLacks() []string { return []string{"Linux: use a virtual machine"} }
+
+func isolate() error { return Check() }

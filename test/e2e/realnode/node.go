@@ -1,0 +1,131 @@
+// Package realnode gives a lab's cluster a node with a real kubelet and containerd. The whole test
+// process moves into namespaces of its own for that, so the host is left as it was. docs/e2e.md
+// is the manual.
+package realnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+// The components that the node adds to its cluster.
+const (
+	Containerd = "containerd"
+	Kubelet    = "kubelet"
+)
+
+const (
+	// Address is the node's. Pods and the lab's processes can all reach it.
+	Address = "172.31.0.1"
+	// podSubnet is clear of those that the lab's simulated pods use.
+	podSubnet = "10.250.0.0/24"
+	pool      = "real"
+)
+
+// taint keeps off the pods that are meant for simulated nodes, whose images do not exist.
+var taint = corev1.Taint{Key: lab.PoolLabel, Value: pool, Effect: corev1.TaintEffectNoSchedule}
+
+// Node is a node that runs containers.
+type Node struct {
+	Name    string
+	Cluster *lab.Cluster
+}
+
+// Main is fixture.Main in the namespaces, with a real node in the cluster of that name.
+func Main(m *testing.M, options lab.Options, cluster string, use func(*lab.Lab, *Node)) {
+	Isolate()
+	fixture.Main(m, options, func(l *lab.Lab) {
+		var node *Node
+		c, err := l.Cluster(cluster)
+		if err == nil {
+			node, err = Add(context.Background(), c)
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "adding the real node:", err)
+			os.Exit(1)
+		}
+		use(l, node)
+	})
+}
+
+var added atomic.Bool
+
+// Add starts the node, and waits until pods can be scheduled to it. It ends with the lab.
+func Add(ctx context.Context, cluster *lab.Cluster) (*Node, error) {
+	if !isolated {
+		return nil, errors.New("a kubelet would change the host: call realnode.Isolate first")
+	}
+	if added.Swap(true) {
+		return nil, errors.New("a process can have only one real node")
+	}
+	n := &Node{Name: cluster.Name + "-" + pool, Cluster: cluster}
+	if err := n.writeConfig(); err != nil {
+		return nil, err
+	}
+	if err := n.connect(); err != nil {
+		return nil, err
+	}
+	if err := n.startContainerd(ctx); err != nil {
+		return nil, err
+	}
+	return n, n.startKubelet(ctx)
+}
+
+func (n *Node) startContainerd(ctx context.Context) error {
+	path, err := exec.LookPath("containerd")
+	if err != nil {
+		return err
+	}
+	err = n.Cluster.StartComponent(ctx, Containerd, path, []string{"--config=" + containerdFile}, func(ctx context.Context) error {
+		// ctr would wait long for a socket that a dead containerd never makes.
+		if _, err := os.Stat(containerdSocket); err != nil {
+			return err
+		}
+		_, err := output(ctr(ctx, "version"))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(n.importBusybox(ctx, pauseImage, []string{"sleep", "infinity"}), n.ImportBusybox(ctx, BusyboxImage))
+}
+
+func (n *Node) startKubelet(ctx context.Context) error {
+	path, err := kubeletPath()
+	if err != nil {
+		return err
+	}
+	return n.Cluster.StartComponent(ctx, Kubelet, path, []string{
+		"--config=" + kubeletFile,
+		"--kubeconfig=" + kubeconfigFile,
+		"--hostname-override=" + n.Name,
+		"--node-ip=" + Address,
+		fmt.Sprintf("--node-labels=%s=%s,%s=%s", lab.PoolLabel, pool, corev1.LabelTopologyRegion, n.Cluster.Region),
+		"--register-with-taints=" + taint.ToString(),
+	}, n.checkSchedulable)
+}
+
+func (n *Node) checkSchedulable(ctx context.Context) error {
+	node, err := n.Cluster.Clientset.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
+			return fmt.Errorf("it is not Ready: %s", condition.Message)
+		}
+	}
+	// A new node has the not-ready taint from the start.
+	return fixture.Want(len(node.Spec.Taints) == 1, "it has the taints %v", node.Spec.Taints)
+}
