@@ -10,6 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+const (
+	serviceRange = "172.30.0.0/16"
+	// APIServiceIP is that of the Service "kubernetes" in every cluster. The API servers'
+	// certificates are valid for it, but only a real node makes it lead anywhere.
+	APIServiceIP = "172.30.0.1"
+)
+
 //go:embed stages.yaml
 var kwokStages []byte
 
@@ -42,9 +49,10 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--etcd-servers="+etcdURL,
 		"--etcd-prefix=/"+c.Name,
 		"--advertise-address="+loopback,
-		// Endpoints may not be loopback addresses, and no pod is there to use them.
+		// Endpoints may not be loopback addresses.
 		"--endpoint-reconciler-type=none",
-		"--service-cluster-ip-range=172.30.0.0/16",
+		"--service-cluster-ip-range="+serviceRange,
+		fmt.Sprint("--enable-aggregator-routing=", c.lab.webhooksInPods),
 		"--token-auth-file="+c.file(tokensFile),
 		"--client-ca-file="+c.file(servingCertFile),
 		"--kubelet-client-certificate="+c.file(kubeletClientFile),

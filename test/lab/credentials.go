@@ -55,7 +55,7 @@ func (c *Cluster) writeCredentials() (caPEM []byte, token string, err error) {
 	)
 }
 
-// selfSignedCertificate returns a certificate for loopback that is its own authority, and
+// selfSignedCertificate returns a certificate for the API server that is its own authority, and
 // the cluster's.
 func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -71,7 +71,7 @@ func selfSignedCertificate(name string) (certPEM, keyPEM []byte, err error) {
 		BasicConstraintsValid: true,
 		IsCA:                  true,
 		DNSNames:              []string{"localhost"},
-		IPAddresses:           []net.IP{net.ParseIP(loopback)},
+		IPAddresses:           []net.IP{net.ParseIP(loopback), net.ParseIP(APIServiceIP)},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

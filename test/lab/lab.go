@@ -35,6 +35,9 @@ type Options struct {
 	SourceValues, TargetValues Values
 	// NativePodGroups has every cluster serve Kubernetes' own PodGroup API.
 	NativePodGroups bool
+	// WebhooksInPods has the API servers call a webhook's pods, not its Service. Only a real
+	// node's pods can answer, so it is of use only with SkipProduct.
+	WebhooksInPods bool
 	// SkipProduct leaves the clusters bare. It implies SkipJoin.
 	SkipProduct bool
 	// SkipJoin installs Outrigger, but joins no target.
@@ -65,6 +68,7 @@ type Lab struct {
 	// These are from Options.
 	outrigger       string
 	nativePodGroups bool
+	webhooksInPods  bool
 
 	dir   directory
 	logf  func(format string, args ...any)
@@ -98,7 +102,7 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 		return nil, err
 	}
 	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
-	l.outrigger, l.nativePodGroups = opts.Outrigger, opts.NativePodGroups
+	l.outrigger, l.nativePodGroups, l.webhooksInPods = opts.Outrigger, opts.NativePodGroups, opts.WebhooksInPods
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}
