@@ -41,6 +41,8 @@ type Cluster struct {
 	httpClient *http.Client
 	webhook    *balancer
 	release    release
+	// kubernetesDir is from Options.Kubernetes, or empty for bin/.
+	kubernetesDir string
 	// version is the API server's, known once it has started.
 	version string
 

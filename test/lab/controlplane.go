@@ -5,6 +5,8 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
+	"path/filepath"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,7 +47,11 @@ func (l *Lab) startEtcd(ctx context.Context) (string, error) {
 
 func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 	r := &replica{name: APIServer, ready: probe(c.httpClient, c.Config.Host+"/readyz")}
-	err := c.run(ctx, APIServer, r, "kube-apiserver", append(c.servingFlags(c.apiPort),
+	flags := append(c.servingFlags(c.apiPort), c.featureGates()...)
+	if c.lab.nativePodGroups {
+		flags = append(flags, "--runtime-config=scheduling.k8s.io/v1beta1=true")
+	}
+	err := c.run(ctx, APIServer, r, c.kubernetes("kube-apiserver"), append(flags,
 		"--etcd-servers="+etcdURL,
 		"--etcd-prefix=/"+c.Name,
 		"--advertise-address="+loopback,
@@ -65,8 +71,6 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--service-account-signing-key-file="+c.file(serviceAccountKeyFile),
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--allow-privileged",
-		fmt.Sprint("--runtime-config=scheduling.k8s.io/v1beta1=", c.lab.nativePodGroups),
-		c.featureGates(),
 	), nil)
 	if err != nil {
 		return err
@@ -104,7 +108,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 }
 
 func (c *Cluster) startControllerManager(ctx context.Context) error {
-	return c.run(ctx, ControllerManager, &replica{name: ControllerManager}, "kube-controller-manager", append(c.controllerFlags(),
+	return c.run(ctx, ControllerManager, &replica{name: ControllerManager}, c.kubernetes("kube-controller-manager"), append(c.controllerFlags(),
 		"--secure-port=0",
 		"--service-account-private-key-file="+c.file(serviceAccountKeyFile),
 		"--root-ca-file="+c.file(servingCertFile),
@@ -121,8 +125,12 @@ func (c *Cluster) startScheduler(ctx context.Context) error {
 	if err := c.lab.ports.reserve(&p); err != nil {
 		return err
 	}
-	r := &replica{name: Scheduler, ready: probe(c.httpClient, "https://"+p.address()+"/readyz")}
-	return c.run(ctx, Scheduler, r, "kube-scheduler", append(c.controllerFlags(), c.servingFlags(p)...), nil)
+	path := "/readyz"
+	if strings.HasPrefix(c.version, "v1.30.") { // the last release without it
+		path = "/healthz"
+	}
+	r := &replica{name: Scheduler, ready: probe(c.httpClient, "https://"+p.address()+path)}
+	return c.run(ctx, Scheduler, r, c.kubernetes("kube-scheduler"), append(c.controllerFlags(), c.servingFlags(p)...), nil)
 }
 
 func (c *Cluster) startKwok(ctx context.Context) error {
@@ -149,16 +157,24 @@ func (c *Cluster) servingFlags(p port) []string {
 }
 
 func (c *Cluster) controllerFlags() []string {
-	return []string{
-		"--kubeconfig=" + c.file(adminKubeconfigFile),
+	return append(c.featureGates(),
+		"--kubeconfig="+c.file(adminKubeconfigFile),
 		"--leader-elect=false",
-		c.featureGates(),
 		// High enough never to be reached, so that timings show Outrigger's speed.
 		"--kube-api-qps=10000",
 		"--kube-api-burst=10000",
-	}
+	)
 }
 
-func (c *Cluster) featureGates() string {
-	return fmt.Sprint("--feature-gates=GenericWorkload=", c.lab.nativePodGroups)
+// featureGates names no gate that is not wanted, because an older release would refuse it.
+func (c *Cluster) featureGates() []string {
+	if !c.lab.nativePodGroups {
+		return nil
+	}
+	return []string{"--feature-gates=GenericWorkload=true"}
+}
+
+// kubernetes names a program of this cluster's release.
+func (c *Cluster) kubernetes(program string) string {
+	return filepath.Join(c.kubernetesDir, program)
 }

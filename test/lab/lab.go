@@ -33,6 +33,9 @@ type Options struct {
 	Autoscaler bool
 	// SourceValues and TargetValues are chart values that override the lab's own.
 	SourceValues, TargetValues Values
+	// Kubernetes maps a cluster's name to a directory with its kube-apiserver, kube-controller-manager
+	// and kube-scheduler, such as KubernetesRelease returns. Other clusters use those in bin/.
+	Kubernetes map[string]string
 	// NativePodGroups has every cluster serve Kubernetes' own PodGroup API.
 	NativePodGroups bool
 	// WebhooksInPods has the API servers call a webhook's pods, not its Service. Only a real
@@ -167,6 +170,15 @@ func (l *Lab) defineClusters(opts Options) (err error) {
 		target.Autoscaler.SetPools(Pool{Shape: GPU, Max: defaultPoolMax})
 		target.Autoscaler.SetEnabled(opts.Autoscaler)
 		l.Targets = append(l.Targets, target)
+	}
+	for name, dir := range opts.Kubernetes {
+		c, err := l.Cluster(name)
+		if err != nil {
+			return err
+		}
+		if c.kubernetesDir, err = filepath.Abs(dir); err != nil {
+			return err
+		}
 	}
 	return l.writeAdminKubeconfig()
 }
