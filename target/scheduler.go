@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -54,6 +55,9 @@ func RunScheduler(ctx context.Context, flags operator.Flags, configPath string) 
 	if err != nil {
 		return err
 	}
+	if err := adaptToRelease(cluster); err != nil {
+		return err
+	}
 	anyKind, err := dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -66,6 +70,18 @@ func RunScheduler(ctx context.Context, flags operator.Flags, configPath string) 
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// adaptToRelease keeps upstream's scheduler from waiting forever for a kind that is not served.
+func adaptToRelease(cluster *operator.Cluster) error {
+	served, err := cluster.Client.Discovery().ServerResourcesForGroupVersion("resource.k8s.io/v1")
+	if err != nil {
+		return fmt.Errorf("this scheduler needs resource.k8s.io/v1, which Kubernetes serves from 1.34: %w", err)
+	}
+	if slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == "DeviceTaintRule" }) {
+		return nil
+	}
+	return feature.DefaultMutableFeatureGate.Set("DRADeviceTaintRules=false")
 }
 
 func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynamic.Interface, cfg *config.KubeSchedulerConfiguration) (manager.RunnableFunc, error) {
