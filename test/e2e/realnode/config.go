@@ -56,7 +56,6 @@ podLogsDir: %q
 syncFrequency: 1s
 
 featureGates: {KubeletInUserNamespace: true}
-cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failCgroupV1: false
 makeIPTablesUtilChains: false

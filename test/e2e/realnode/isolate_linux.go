@@ -123,9 +123,9 @@ func kernelLacks() (lacks []string) {
 	}
 	if err := tryInNamespaces("mount", "-t", "proc", "proc", "/proc"); err != nil {
 		lacks = append(lacks, fmt.Sprintf("user namespaces that may mount /proc (%v): raise the sysctl user.max_user_namespaces, or leave an unprivileged container", err))
-	} else if err := tryInNamespaces("ip", "link", "add", "type", "veth"); err != nil && !errors.Is(err, exec.ErrNotFound) {
+	} else if err := tryInNamespaces("ip", "link", "add", "type", "veth"); err != nil {
 		lacks = append(lacks, fmt.Sprintf("veth devices (%v): modprobe veth", err))
-	} else if err := tryInNamespaces("ip", "link", "add", "type", "bridge"); err != nil && !errors.Is(err, exec.ErrNotFound) {
+	} else if err := tryInNamespaces("ip", "link", "add", "type", "bridge"); err != nil {
 		lacks = append(lacks, fmt.Sprintf("bridge devices (%v): modprobe bridge", err))
 	}
 	if _, remove, err := makeCgroups(); err != nil {
@@ -139,8 +139,12 @@ func kernelLacks() (lacks []string) {
 	return lacks
 }
 
+// tryInNamespaces passes if the program is missing, which says nothing of the kernel.
 func tryInNamespaces(program string, args ...string) error {
 	cmd := exec.Command(program, args...)
+	if errors.Is(cmd.Err, exec.ErrNotFound) {
+		return nil
+	}
 	cmd.SysProcAttr = namespaces()
 	_, err := output(cmd)
 	return err

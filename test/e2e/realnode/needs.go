@@ -24,6 +24,7 @@ func Check() error {
 		{"ctr", "containerd"},
 		{"runc", "runc"},
 		{"ip", "iproute2"},
+		{"mount", "mount"},
 	} {
 		if _, err := exec.LookPath(need.program); err != nil {
 			lacks = append(lacks, fmt.Sprintf("%s on the PATH: apt-get install %s", need.program, need.debian))
