@@ -1,4 +1,4 @@
-# Needs only Go and make. `make help` lists the targets.
+# All but the end-to-end tests need only Go and make. `make help` lists the targets.
 
 MODULE  := outrigger.dev/outrigger
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -67,6 +67,10 @@ bin/controller-gen bin/golangci-lint bin/karpenter: bin/%: hack/tools/%/go.mod h
 image: ## Build the container image with Docker; IMAGE names it
 	docker build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
 
+.PHONY: image-archive
+image-archive: build ## Write the same image to bin/outrigger-image.tar, without Docker
+	go run ./hack/image --binary bin/outrigger --tag $(IMAGE) --output bin/outrigger-image.tar
+
 ##@ Try
 
 .PHONY: demo
@@ -88,9 +92,27 @@ test: build ## Run the unit tests, then the suites that use the lab
 	go test $$(go list ./... | grep -v '^$(MODULE)/test/')
 	go test -count=1 -timeout 40m -p 1 $$(go list ./test/... | grep -v '^$(MODULE)/test/e2e')
 
-.PHONY: e2e
-e2e: build bin/karpenter ## Run the suite that uses a real autoscaler, Karpenter
-	go test -count=1 -timeout 20m ./test/e2e/...
+E2E_TEST := go test -count=1 -timeout 20m -p 1
+
+.PHONY: e2e e2e-karpenter e2e-skew e2e-containers
+e2e: e2e-karpenter e2e-skew e2e-containers ## Run all three of the following; docs/e2e.md says what they need
+
+e2e-karpenter: build bin/karpenter ## Test with a real autoscaler, Karpenter
+	$(E2E_TEST) ./test/e2e
+
+e2e-skew: bin/kubernetes-1.30 bin/kubernetes-1.34 build ## Test with older releases of Kubernetes
+	$(E2E_TEST) ./test/e2e/skew
+
+e2e-containers: bin/kubernetes-1.34 build ## Test with a real kubelet, the image and Helm; needs root
+	$(E2E_TEST) ./test/e2e/containers ./test/e2e/install
+
+# kubernetes-server brings the kubelet too. Make would take a partial directory for a whole one.
+bin/kubernetes-%:
+	@command -v micromamba >/dev/null || { \
+	  echo "Kubernetes $* comes from conda-forge, and micromamba is not on the PATH."; \
+	  echo "Install micromamba, or put that release's programs in $@/bin."; exit 1; }
+	trap 'rm -rf $@' EXIT; trap 'exit 130' INT TERM; \
+	micromamba create -q -y -p '$(CURDIR)/$@' -c conda-forge 'kubernetes-server=$*' && trap - EXIT
 
 SEED   ?= 1
 PODS   ?= 5000
@@ -126,4 +148,4 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on all code, tests inclu
 
 .PHONY: help
 help: ## List these targets
-	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
