@@ -87,7 +87,7 @@ func leadsTo(ingress *networkingv1.Ingress, service string) bool {
 // bystander is an object that chooses a pod, and has no effect on its delegate.
 type bystander struct {
 	metav1.Object
-	note string
+	kind string
 }
 
 // leftBehind returns the policies that choose a pod. A copy of a NetworkPolicy could
@@ -100,12 +100,12 @@ func (s *surroundings) leftBehind(pod *corev1.Pod) []bystander {
 	var found []bystander
 	for _, policy := range s.policies {
 		if chooses(&policy.Spec.PodSelector) {
-			found = append(found, bystander{policy, "NetworkPolicy " + policy.Name + " does not apply there: only that cluster's own do"})
+			found = append(found, bystander{policy, "NetworkPolicy"})
 		}
 	}
 	for _, budget := range s.budgets {
 		if chooses(budget.Spec.Selector) {
-			found = append(found, bystander{budget, "PodDisruptionBudget " + budget.Name + " does not apply to evictions there: only that cluster's own do"})
+			found = append(found, bystander{budget, "PodDisruptionBudget"})
 		}
 	}
 	return found

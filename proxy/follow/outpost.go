@@ -213,19 +213,21 @@ func (o *Outpost) owns(object metav1.Object) bool {
 // tell gives the bound pods the events that they have not had, and returns all that hold now.
 func (o *Outpost) tell(pods []*corev1.Pod, users map[key][]*corev1.Pod, around *surroundings, told sets.Set[notice]) sets.Set[notice] {
 	current := sets.New[notice]()
-	say := func(pod *corev1.Pod, reason, note string, news bool) {
+	// The recorder takes events for repeats unless they relate to different objects.
+	say := func(pod *corev1.Pod, kind, name, reason, note string, news bool) {
 		if pod.Spec.NodeName == "" {
 			return
 		}
 		n := notice{pod.UID, reason, note}
 		if current.Insert(n); news && !told.Has(n) {
-			o.Recorder.Eventf(pod, nil, corev1.EventTypeWarning, reason, "Following", "%s", text.Truncate(o.session.Member().Name+": "+note, text.MaxMessage))
+			related := &corev1.ObjectReference{Kind: kind, Namespace: pod.Namespace, Name: name}
+			o.Recorder.Eventf(pod, related, corev1.EventTypeWarning, reason, "Following", "%s", text.Truncate(o.session.Member().Name+": "+note, text.MaxMessage))
 		}
 	}
 	for k, pods := range users {
 		if r := o.record(k); r != nil && r.reason != "" {
 			for _, pod := range pods {
-				say(pod, r.reason, r.note, true)
+				say(pod, k.kind.name, k.name, r.reason, r.note, true)
 			}
 		}
 	}
@@ -234,7 +236,7 @@ func (o *Outpost) tell(pods []*corev1.Pod, users map[key][]*corev1.Pod, around *
 			// An earlier session has told the pods that were running, of the policies that it knew.
 			since := o.since.Truncate(time.Second)
 			old := pod.Status.StartTime != nil && pod.Status.StartTime.Time.Before(since) && policy.GetCreationTimestamp().Time.Before(since)
-			say(pod, reasonNotApplied, policy.note, !old)
+			say(pod, policy.kind, policy.GetName(), reasonNotApplied, policy.kind+" "+policy.GetName()+" does not apply there: only that cluster's own do", !old)
 		}
 	}
 	return current
