@@ -165,3 +165,19 @@ spec:
     - jq: {key: .status.phase, operator: In, values: [Succeeded, Failed]}
   steps:
   - delete: true
+---
+# A deletion without grace takes the API server two writes. If it dies between them, a kubelet does the second.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: pod-finish-removal
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq: {key: '.metadata.deletionGracePeriodSeconds == 0 and (.metadata.finalizers // []) == []', operator: In, values: ["true"]}
+    - jq: {key: .status.phase, operator: In, values: [Succeeded, Failed]}
+  # kwok deletes by name, so it must not race an API server that is about to finish.
+  delay: {durationMilliseconds: 5000}
+  steps:
+  - delete: true
