@@ -118,6 +118,14 @@ func (l *lane) admit(pod cache.ObjectName, chaperon string) bool {
 	return true
 }
 
+// progressed notes that an offer is a step further, and reports whether it is still awaited.
+func (l *lane) progressed(chaperon string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.rearm()
+	return l.pace.progress(chaperon, time.Now())
+}
+
 // answered notes that the target has spoken of a chaperon.
 func (l *lane) answered(chaperon string) {
 	l.mu.Lock()

@@ -62,7 +62,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 }
 
 func (l *lane) send(ctx context.Context, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) error {
-	if err := l.outpost.Prepare(ctx, pod); err != nil {
+	if err := l.outpost.Prepare(ctx, pod, func() bool { return l.progressed(chaperon.Name) }); err != nil {
 		return err
 	}
 	_, err := l.session.Chaperons(pod.Namespace).Create(ctx, chaperon, metav1.CreateOptions{})
@@ -81,6 +81,10 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 		}
 		translate.UseSourceAPI(template, d.Follower.SourceAPI, token)
 	}
+	revision := translate.Revision(pod)
+	if len(pod.Spec.EphemeralContainers) > 0 {
+		revision = "" // No pod is created with them, so they follow as an update.
+	}
 	encoded, err := json.Marshal(template)
 	return &v1alpha1.PodChaperon{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
@@ -90,7 +94,7 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 			WhenFull: offer.WhenFull,
 			Gang:     offer.Gang,
 			PodPatch: offer.Adaptation.Patch,
-			Revision: translate.Revision(pod),
+			Revision: revision,
 		},
 	}, err
 }

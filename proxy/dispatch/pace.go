@@ -39,6 +39,16 @@ func (p *pace) send(chaperon string, now time.Time) bool {
 	return true
 }
 
+// progress restarts the clock of an offer that is awaited: a target is not to blame
+// for a pod that needs many copies.
+func (p *pace) progress(chaperon string, now time.Time) bool {
+	_, awaited := p.unanswered[chaperon]
+	if awaited {
+		p.unanswered[chaperon] = now
+	}
+	return awaited
+}
+
 // answer notes an answer, and reports whether it was waited for.
 func (p *pace) answer(chaperon string, now time.Time) bool {
 	sent, awaited := p.unanswered[chaperon]

@@ -171,6 +171,7 @@ func immutable(err error) bool {
 func (o *Outpost) remove(ctx context.Context, k key, object metav1.Object, since time.Time) error {
 	defer o.lock(k)()
 	if r := o.record(k); r != nil && !r.usedAt.Before(since) {
+		o.revisit(k.namespace) // Its offer may have been given up since.
 		return nil
 	}
 	// The watch may show the copy for a while yet.

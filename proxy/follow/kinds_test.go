@@ -31,11 +31,17 @@ func TestCopyOf(t *testing.T) {
 		{"only content, labels and annotations are copied", configMaps,
 			`{metadata: {name: a, uid: u, finalizers: [f], ownerReferences: [{name: o}], labels: {app: x},
   annotations: {team: ml, kubectl.kubernetes.io/last-applied-configuration: "{}"}}, immutable: true, data: {k: v}}`, "",
-			`{metadata: {name: a, labels: {app: x, mark: set}, annotations: {team: ml, outrigger.dev/copied-annotations: team}}, data: {k: v}}`},
+			`{metadata: {name: a, labels: {app: x, mark: set}, annotations: {team: ml, outrigger.dev/copied-annotations: team, outrigger.dev/copied-labels: app}}, data: {k: v}}`},
 		{"what the target added stays, and what the source removed goes", configMaps,
 			`{metadata: {name: a}, binaryData: {k: dg==}}`,
 			`{metadata: {name: a, uid: u, annotations: {theirs: x, team: ml, outrigger.dev/copied-annotations: team}}, data: {k: v}}`,
 			`{metadata: {name: a, uid: u, labels: {mark: set}, annotations: {theirs: x}}, binaryData: {k: dg==}}`},
+		{"labels likewise", configMaps, `{metadata: {name: a}}`,
+			`{metadata: {name: a, labels: {theirs: x, app: x}, annotations: {outrigger.dev/copied-labels: app}}}`,
+			`{metadata: {name: a, labels: {theirs: x, mark: set}}}`},
+		{"a changed Ingress keeps the class that the target gave it", ingresses,
+			`{metadata: {name: a}, spec: {rules: [{host: new}]}}`, `{metadata: {name: a}, spec: {ingressClassName: theirs, rules: [{host: old}]}}`,
+			`{metadata: {name: a, labels: {mark: set}}, spec: {ingressClassName: theirs, rules: [{host: new}]}}`},
 		{"a token becomes plain data", secrets, `{metadata: {name: a}, type: kubernetes.io/service-account-token}`, "", `{metadata: {name: a, labels: {mark: set}}, type: Opaque}`},
 		{"a Service loses its addresses", services,
 			`{metadata: {name: a}, spec: {clusterIP: 10.0.0.1, clusterIPs: [10.0.0.1], healthCheckNodePort: 30001, ports: [{port: 80, nodePort: 30000}], future: kept}, status: {}}`, "",
@@ -52,9 +58,34 @@ func TestCopyOf(t *testing.T) {
 		got := tc.kind.copyOf(&unstructured.Unstructured{Object: parse[map[string]any](t, tc.original)}, existing, labels.Set{"mark": "set"}).Object
 		delete(got, "apiVersion")
 		delete(got, "kind")
+		unstructured.RemoveNestedField(got, "metadata", "labels", copyOfLabel)
+		unstructured.RemoveNestedField(got, "metadata", "annotations", copiedSpec)
+		if annotations, _, _ := unstructured.NestedMap(got, "metadata", "annotations"); len(annotations) == 0 {
+			unstructured.RemoveNestedField(got, "metadata", "annotations")
+		}
 		if diff := cmp.Diff(parse[map[string]any](t, tc.want), got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", tc.name, diff)
 		}
+	}
+}
+
+func TestWhatAdmissionDidToASpecIsNotUndone(t *testing.T) {
+	original := &unstructured.Unstructured{Object: parse[map[string]any](t, "{metadata: {name: a}, spec: {type: LoadBalancer}}")}
+	admitted := services.copyOf(original, nil, nil)
+	admitted.Object["spec"].(map[string]any)["trafficDistribution"] = "PreferClose"
+	if diff := cmp.Diff(admitted, services.copyOf(original, admitted, nil)); diff != "" {
+		t.Errorf("the copy would be rewritten (-is +would be):\n%s", diff)
+	}
+}
+
+func TestACloneOfACopyIsNotOurs(t *testing.T) {
+	o := &Outpost{session: &fleet.Session{Labels: labels.Set{"mark": "set"}}}
+	object := secrets.copyOf(&unstructured.Unstructured{Object: parse[map[string]any](t, "metadata: {name: a}")}, nil, o.session.Labels)
+	if !o.owns(object) {
+		t.Error("the copy is not ours")
+	}
+	if object.SetName("clone"); o.owns(object) {
+		t.Error("its clone is ours")
 	}
 }
 

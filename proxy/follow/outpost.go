@@ -130,18 +130,26 @@ func (o *Outpost) revisitIfUsed(namespace string) {
 }
 
 // Prepare puts what a pod needs into the target. An error of type *Refusal means
-// that the pod should go elsewhere.
-func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod) error {
+// that the pod should go elsewhere. It calls progress after each step, which reports
+// whether the offer still stands.
+func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, progress func() bool) error {
 	if !o.session.Member().Spec.Self {
 		var group errgroup.Group
 		group.SetLimit(copiers)
 		for _, k := range o.surroundingsIn(pod.Namespace).needs(pod) {
 			group.Go(func() error {
 				r, err := o.ensure(ctx, k, pod)
-				if err == nil && r.refusal != nil && !k.kind.accessory {
-					return r.refusal
+				if err == nil {
+					progress()
 				}
-				return err
+				switch {
+				case k.kind.accessory: // sync tries again.
+					return nil
+				case err == nil && r.refusal != nil:
+					return r.refusal
+				default:
+					return err
+				}
 			})
 		}
 		if err := group.Wait(); err != nil {
@@ -149,7 +157,7 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod) error {
 		}
 	}
 	// Last, as it cannot be undone.
-	return o.bringVolumes(ctx, pod)
+	return o.bringVolumes(ctx, pod, progress)
 }
 
 // sync brings the copies in a namespace up to date, and removes those that no pod needs.
@@ -207,7 +215,8 @@ func (o *Outpost) removable(namespace string) map[key]metav1.Object {
 }
 
 func (o *Outpost) owns(object metav1.Object) bool {
-	return labels.ValidatedSetSelector(o.session.Labels).Matches(labels.Set(object.GetLabels()))
+	return labels.ValidatedSetSelector(o.session.Labels).Matches(labels.Set(object.GetLabels())) &&
+		object.GetLabels()[copyOfLabel] == nameDigest(object)
 }
 
 // tell gives the bound pods the events that they have not had, and returns all that hold now.

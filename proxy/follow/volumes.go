@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 	"k8s.io/utils/ptr"
@@ -18,6 +19,11 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 )
+
+// originalUID tells a claim's copy from another claim of its name.
+const originalUID = "outrigger.dev/original-uid"
+
+var errOfferEnded = errors.New("the offer ended before its volumes were tied to the target")
 
 // ClaimNames returns a pod's PersistentVolumeClaims. They are sorted, so that two pods
 // which race to tie the same ones to different targets meet at the first.
@@ -53,48 +59,82 @@ func Barred(claim *corev1.PersistentVolumeClaim, target *fleet.Member) string {
 }
 
 // bringVolumes ties each of a pod's claims to the target, by a conditional write, and
-// only then copies it. So one claim never has a volume in two targets.
-func (o *Outpost) bringVolumes(ctx context.Context, pod *corev1.Pod) error {
-	claims, member := o.Client.CoreV1().PersistentVolumeClaims(pod.Namespace), o.session.Member()
+// only then copies it. So one claim never has a volume in two targets. A target that
+// would refuse any of them becomes the home of none.
+func (o *Outpost) bringVolumes(ctx context.Context, pod *corev1.Pod, progress func() bool) error {
+	var following []*corev1.PersistentVolumeClaim
 	for _, name := range ClaimNames(pod) {
-		claim, err := claims.Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && Shared(claim) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		if why := Barred(claim, member); why != "" {
-			return &Refusal{errors.New(why)}
-		}
 		k := key{volumeClaims, pod.Namespace, name}
-		if claim.Annotations[v1alpha1.VolumeNodeAnnotation] == "" {
-			// A target that would refuse the claim must not become its home.
-			if err = o.copyClaim(ctx, k, claim, metav1.DryRunAll); err == nil {
-				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.VolumeNodeAnnotation, member.Node)
-				claim, err = claims.Update(ctx, claim, metav1.UpdateOptions{})
-			}
+		claim, err := o.vetClaim(ctx, k)
+		if err != nil {
+			return asRefusal(k, err)
 		}
-		if err == nil {
+		if progress(); claim != nil {
+			following = append(following, claim)
+		}
+	}
+	for _, claim := range following {
+		if !progress() {
+			return errOfferEnded
+		}
+		k := key{volumeClaims, claim.Namespace, claim.Name}
+		var err error
+		if claim.Annotations[v1alpha1.VolumeNodeAnnotation] == "" {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.VolumeNodeAnnotation, o.session.Node)
+			claim, err = o.Client.CoreV1().PersistentVolumeClaims(k.namespace).Update(ctx, claim, metav1.UpdateOptions{})
+		}
+		if err == nil && !o.session.Member().Spec.Self {
 			err = o.copyClaim(ctx, k, claim)
 		}
-		if refusal := refusalOf(k, err); refusal != nil {
-			return refusal
-		} else if err != nil {
-			return err
+		if err != nil {
+			return asRefusal(k, err)
 		}
 	}
 	return nil
 }
 
+func asRefusal(k key, err error) error {
+	if refusal := refusalOf(k, err); refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// vetClaim returns a claim that has yet to be tied or copied, or nil if there is nothing to do.
+func (o *Outpost) vetClaim(ctx context.Context, k key) (*corev1.PersistentVolumeClaim, error) {
+	member := o.session.Member()
+	claim, err := o.Client.CoreV1().PersistentVolumeClaims(k.namespace).Get(ctx, k.name, metav1.GetOptions{})
+	missing := apierrors.IsNotFound(err)
+	switch {
+	case missing:
+	case err != nil || Shared(claim):
+		return nil, err
+	case Barred(claim, member) != "":
+		return nil, &Refusal{errors.New(Barred(claim, member))}
+	}
+	var existing *unstructured.Unstructured
+	if !member.Spec.Self {
+		if existing, err = get(ctx, o.clientFor(k), k.name); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case missing && existing == nil:
+		return nil, &Refusal{fmt.Errorf("claim %s exists neither there nor in the source", k.name)}
+	case missing, existing != nil && claim.Annotations[v1alpha1.VolumeNodeAnnotation] != "":
+		return nil, nil
+	case existing != nil && existing.GetAnnotations()[originalUID] != string(claim.UID):
+		return nil, &Refusal{fmt.Errorf("it has another claim named %s: delete that one, or annotate the source's %s=%s to use its data",
+			k.name, v1alpha1.VolumeNodeAnnotation, member.Node)}
+	case existing != nil, member.Spec.Self:
+		return claim, nil
+	default:
+		return claim, o.copyClaim(ctx, k, claim, metav1.DryRunAll)
+	}
+}
+
 // copyClaim leaves a claim that the target has as it is.
 func (o *Outpost) copyClaim(ctx context.Context, k key, claim *corev1.PersistentVolumeClaim, dryRun ...string) error {
-	if o.session.Member().Spec.Self {
-		return nil
-	}
-	if existing, err := get(ctx, o.clientFor(k), k.name); existing != nil || err != nil {
-		return err
-	}
 	claim = claim.DeepCopy()
 	// A claim that named no class has been given the source's default. It gets the target's.
 	if name := ptr.Deref(claim.Spec.StorageClassName, ""); name != "" {
@@ -110,7 +150,8 @@ func (o *Outpost) copyClaim(ctx context.Context, k key, claim *corev1.Persistent
 	if err != nil {
 		return err
 	}
-	_, err = o.clientFor(k).Create(ctx, k.kind.copyOf(&unstructured.Unstructured{Object: original}, nil, o.session.Labels),
-		metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+	wanted := k.kind.copyOf(&unstructured.Unstructured{Object: original}, nil, o.session.Labels)
+	wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{originalUID: string(claim.UID)}))
+	_, err = o.clientFor(k).Create(ctx, wanted, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 	return client.IgnoreAlreadyExists(err)
 }

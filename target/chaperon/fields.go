@@ -44,13 +44,19 @@ func gatedFields(spec *corev1.PodSpec) sets.Set[string] {
 		note("containers.securityContext.procMount", c.SecurityContext != nil && ptr.Deref(c.SecurityContext.ProcMount, "") == corev1.UnmaskedProcMount)
 		note("containers.env.fileKeyRef", slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return e.ValueFrom != nil && e.ValueFrom.FileKeyRef != nil }))
 		note("containers.volumeMounts.recursiveReadOnly", slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.RecursiveReadOnly != nil }))
+		note("containers.resizePolicy", slices.ContainsFunc(c.ResizePolicy, func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy != corev1.NotRequired }))
 		return true
 	})
 	if rules := spec.Affinity; rules != nil {
 		for _, terms := range []*corev1.PodAffinity{rules.PodAffinity, (*corev1.PodAffinity)(rules.PodAntiAffinity)} {
-			note("affinity.matchLabelKeys", terms != nil && slices.ContainsFunc(terms.RequiredDuringSchedulingIgnoredDuringExecution, func(t corev1.PodAffinityTerm) bool {
-				return len(t.MatchLabelKeys)+len(t.MismatchLabelKeys) > 0
-			}))
+			if terms == nil {
+				continue
+			}
+			all := slices.Clone(terms.RequiredDuringSchedulingIgnoredDuringExecution)
+			for _, preferred := range terms.PreferredDuringSchedulingIgnoredDuringExecution {
+				all = append(all, preferred.PodAffinityTerm)
+			}
+			note("affinity.matchLabelKeys", slices.ContainsFunc(all, func(t corev1.PodAffinityTerm) bool { return len(t.MatchLabelKeys)+len(t.MismatchLabelKeys) > 0 }))
 		}
 	}
 	maps.DeleteFunc(used, func(_ string, present bool) bool { return !present })

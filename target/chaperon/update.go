@@ -52,6 +52,7 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 	}
 	applied, wanted, refusal := statesOf(v.Chaperon)
 	var patches []podupdate.Patch
+	var passing error
 	if refusal == nil {
 		patches = podupdate.Patches(v.Pod, applied, wanted)
 	}
@@ -67,6 +68,8 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 			patch.Record(&applied)
 		case apierrors.IsNotFound(err):
 			refusal = errors.Join(refusal, fmt.Errorf("the cluster does not serve pods/%s", patch.Subresource))
+		case apierrors.IsInternalError(err): // Such as a webhook that is down.
+			refusal, passing = errors.Join(refusal, err), err
 		case apierror.IsRefusal(err):
 			refusal = errors.Join(refusal, err)
 		default:
@@ -83,5 +86,8 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 	if refusal != nil {
 		status.Update.Refusal = text.Truncate(refusal.Error(), text.MaxMessage)
 	}
-	return r.take(ctx, v, Step{Action: Report, Status: status})
+	if passing != nil {
+		status.Update.Revision = ""
+	}
+	return errors.Join(passing, r.take(ctx, v, Step{Action: Report, Status: status}))
 }

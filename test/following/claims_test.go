@@ -87,6 +87,28 @@ func TestDataInTheSourceKeepsAPodFromAnEmptyVolume(t *testing.T) {
 	awaitCopies(f, one)
 }
 
+func TestAClaimThatComesAfterItsPodFollows(t *testing.T) {
+	f := alone(t)
+	provide(f, one)
+	pod := f.Submit("pod", spec(f, "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"), fixture.OnlyIn(one))
+	f.AwaitMessage(pod, "claim data exists neither there nor in the source")
+	claim(f, f.Source, "")
+	f.AwaitRunningIn(pod, one)
+}
+
+func TestAnotherClaimOfTheNameIsUsedOnlyByChoice(t *testing.T) {
+	f := alone(t)
+	provide(f, one)
+	claim(f, one, "")
+	original, mounts := claim(f, f.Source, "")
+	pod := f.Submit("pod", mounts, fixture.OnlyIn(one))
+	f.AwaitMessage(pod, "it has another claim named data")
+	f.Edit(f.Source, original, func() {
+		metav1.SetMetaDataAnnotation(&original.ObjectMeta, v1alpha1.VolumeNodeAnnotation, fixture.NodeOf(one))
+	})
+	f.AwaitRunningIn(pod, one)
+}
+
 func TestDevicesThroughDRA(t *testing.T) {
 	f := alone(t)
 	for _, cluster := range f.Clusters() {
