@@ -3,6 +3,8 @@ package containers
 import (
 	"bufio"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os/exec"
 	"regexp"
@@ -15,18 +17,12 @@ import (
 // patience only ends a kubectl that is stuck.
 const patience = 90 * time.Second
 
-// kubectl runs the real one in the fixture's namespace of a cluster.
+// kubectl runs the real one in the fixture's namespace of the source.
 type kubectl struct {
-	f       *fixture.Fixture
-	cluster *lab.Cluster
-	// env chooses the transport: webSocket or spdy.
-	env []string
+	f *fixture.Fixture
+	// over is nil for a command that opens no stream.
+	over *transport
 }
-
-var (
-	webSocket = []string{"KUBECTL_REMOTE_COMMAND_WEBSOCKETS=true", "KUBECTL_PORT_FORWARD_WEBSOCKETS=true"}
-	spdy      = []string{"KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false", "KUBECTL_PORT_FORWARD_WEBSOCKETS=false"}
-)
 
 // command returns a command that is not started yet. It is killed after a while, or when the test ends.
 func (k kubectl) command(args ...string) *exec.Cmd {
@@ -35,9 +31,12 @@ func (k kubectl) command(args ...string) *exec.Cmd {
 	k.f.Must(err)
 	ctx, cancel := context.WithTimeout(k.f.Context(), patience)
 	k.f.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, binary, append([]string{"--context", k.cluster.Name, "--namespace", k.f.Namespace}, args...)...)
-	cmd.Env = append([]string{"KUBECONFIG=" + k.f.Kubeconfig, "HOME=" + k.f.TempDir()}, k.env...)
+	cmd := exec.CommandContext(ctx, binary, append([]string{"--context", k.f.Source.Name, "--namespace", k.f.Namespace}, args...)...)
+	cmd.Env = []string{"KUBECONFIG=" + k.f.Kubeconfig, "HOME=" + k.f.TempDir()}
 	cmd.Stderr = k.f.Output()
+	if k.over != nil {
+		k.over.require(k.f, cmd)
+	}
 	return cmd
 }
 
@@ -51,10 +50,24 @@ func (k kubectl) run(args ...string) string {
 	return string(out)
 }
 
+// awaitOutput runs a command until it succeeds and prints a match, and returns the submatches.
+func (k kubectl) awaitOutput(pattern string, args ...string) (match []string) {
+	k.f.Helper()
+	wanted := regexp.MustCompile(pattern)
+	k.f.Eventually(fmt.Sprintf("kubectl %v prints %q", args, pattern), func() error {
+		cmd := k.command(args...)
+		cmd.Stderr = nil
+		out, err := cmd.CombinedOutput()
+		match = wanted.FindStringSubmatch(string(out))
+		return errors.Join(err, fixture.Want(match != nil, "it printed %q", out))
+	})
+	return match
+}
+
 // session is a kubectl that is still running.
 type session struct {
 	f     *fixture.Fixture
-	stdin io.WriteCloser
+	stdin io.Writer
 	lines *bufio.Scanner
 }
 

@@ -1,11 +1,12 @@
 // Package containers tests Outrigger with real containers: the target has a node with a real
-// kubelet. `make e2e-containers` runs it.
+// kubelet, and both clusters have metrics-server. `make e2e-containers` runs it.
 package containers
 
 import (
 	"testing"
 
 	"outrigger.dev/outrigger/test/e2e/realnode"
+	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
 )
 
@@ -19,4 +20,10 @@ func TestMain(m *testing.M) {
 	realnode.Main(m, lab.Options{Targets: 1}, "target-1", func(l *lab.Lab, n *realnode.Node) {
 		shared, target, node = l, n.Cluster, n
 	})
+}
+
+func parallel(t *testing.T) *fixture.Fixture {
+	t.Helper()
+	t.Parallel()
+	return fixture.New(t, shared)
 }

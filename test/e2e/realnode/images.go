@@ -17,6 +17,8 @@ const (
 	// BusyboxImage has busybox's programs in /bin, and a /tmp. Every node has it.
 	BusyboxImage = "lab.outrigger.dev/busybox:1"
 	pauseImage   = "lab.outrigger.dev/pause:1"
+	// ImageNameFile holds the name of each such image, so that a container can tell which it runs.
+	ImageNameFile = "/image-name"
 )
 
 // Import gives the node the images in an archive. It can pull none, having no way out.
@@ -42,7 +44,7 @@ func (n *Node) importBusybox(ctx context.Context, name string, entrypoint []stri
 	if err != nil {
 		return err
 	}
-	files := map[string]oci.File{"tmp": {Mode: fs.ModeDir | 0o777}}
+	files := map[string]oci.File{"tmp": {Mode: fs.ModeDir | 0o777}, ImageNameFile[1:]: {Mode: 0o644, Data: []byte(name)}}
 	for program := range strings.FieldsSeq(programs) {
 		files["bin/"+program] = oci.File{Mode: fs.ModeSymlink | 0o777, Data: []byte("busybox")}
 	}
