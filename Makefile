@@ -57,10 +57,11 @@ first-build-notice:
 
 bin/controller-gen: PACKAGE = sigs.k8s.io/controller-tools/cmd/controller-gen
 bin/golangci-lint: PACKAGE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-bin/karpenter: PACKAGE = .
+bin/karpenter bin/metrics-server: PACKAGE = .
 bin/karpenter: hack/tools/karpenter/main.go
+bin/metrics-server: hack/tools/metrics-server/main.go
 
-bin/controller-gen bin/golangci-lint bin/karpenter: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
+bin/controller-gen bin/golangci-lint bin/karpenter bin/metrics-server: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
 	$(call compile,$*,go build -C hack/tools/$* -o '$(CURDIR)/$@' $(PACKAGE) && touch $@)
 
 .PHONY: image
@@ -103,7 +104,7 @@ e2e-karpenter: build bin/karpenter ## Test with a real autoscaler, Karpenter
 e2e-skew: bin/kubernetes-1.30 bin/kubernetes-1.34 build ## Test with older releases of Kubernetes
 	$(E2E_TEST) ./test/e2e/skew
 
-e2e-containers: bin/kubernetes-1.34 build ## Test with a real kubelet, the image and Helm; needs root
+e2e-containers: bin/kubernetes-1.34 build bin/metrics-server ## Test with a real kubelet, the image and Helm; needs root
 	$(E2E_TEST) ./test/e2e/containers ./test/e2e/install
 
 # kubernetes-server brings the kubelet too. Make would take a partial directory for a whole one.

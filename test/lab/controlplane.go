@@ -65,6 +65,14 @@ func (c *Cluster) startAPIServer(ctx context.Context, etcdURL string) error {
 		"--kubelet-client-key="+c.file(kubeletClientFile),
 		// Nothing resolves a node's name.
 		"--kubelet-preferred-address-types=InternalIP",
+		// With these, a server behind an APIService learns who its caller is.
+		"--proxy-client-cert-file="+c.file(frontProxyCertFile),
+		"--proxy-client-key-file="+c.file(frontProxyKeyFile),
+		"--requestheader-client-ca-file="+c.file(frontProxyCertFile),
+		"--requestheader-allowed-names=front-proxy",
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.file(serviceAccountKeyFile),

@@ -25,6 +25,8 @@ const (
 	servingCertFile       = "serving.crt"
 	servingKeyFile        = "serving.key"
 	kubeletClientFile     = "kubelet-client.pem"
+	frontProxyCertFile    = "front-proxy.crt"
+	frontProxyKeyFile     = "front-proxy.key"
 	serviceAccountKeyFile = "service-account.key"
 	tokensFile            = "tokens.csv"
 	adminKubeconfigFile   = "admin.kubeconfig"
@@ -45,11 +47,18 @@ func (c *Cluster) writeCredentials() (caPEM []byte, token string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
+	// It is its own authority, so that no client of the cluster's can pass for the aggregator.
+	frontProxyCert, frontProxyKey, err := selfSignedCertificate("front-proxy")
+	if err != nil {
+		return nil, "", err
+	}
 	token = rand.Text()
 	return certPEM, token, errors.Join(
 		writeFile(c.file(servingCertFile), certPEM),
 		writeFile(c.file(servingKeyFile), keyPEM),
 		writeFile(c.file(kubeletClientFile), kubeletClient),
+		writeFile(c.file(frontProxyCertFile), frontProxyCert),
+		writeFile(c.file(frontProxyKeyFile), frontProxyKey),
 		writeFile(c.file(serviceAccountKeyFile), serviceAccountKey),
 		writeFile(c.file(tokensFile), fmt.Appendf(nil, "%s,admin,admin,system:masters\n", token)),
 	)
