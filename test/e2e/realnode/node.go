@@ -113,6 +113,8 @@ func (n *Node) startKubelet(ctx context.Context) error {
 		"--node-ip=" + Address,
 		fmt.Sprintf("--node-labels=%s=%s,%s=%s", lab.PoolLabel, pool, corev1.LabelTopologyRegion, n.Cluster.Region),
 		"--register-with-taints=" + taint.ToString(),
+		// Its collector counts a container that is about to start as dead, and would then drop the previous one with its log.
+		"--maximum-dead-containers-per-container=2",
 	}, n.checkSchedulable)
 }
 
