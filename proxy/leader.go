@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
@@ -106,12 +107,18 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		l.others = append(l.others, kubelet)
 	}
 
+	plugins, err := kubeconfig.LoadPlugins(options.CredentialPlugins)
+	if err != nil {
+		return err
+	}
 	nodes := l.pods.Informers.Core().V1().Nodes()
 	err = targets.Setup(ctx, mgr, targets.Options{
 		Fleet:          l.fleet,
 		Dispatcher:     l.dispatcher,
 		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister()),
 		NodeInformer:   nodes.Informer(),
+		Plugins:        plugins,
+		Namespace:      options.Namespace,
 		Synced:         l.synced,
 		Endpoint:       endpoint,
 		SilenceTimeout: options.SilenceTimeout,
@@ -149,7 +156,7 @@ func (l *leader) Start(ctx context.Context) error {
 	l.pods.Informers.Start(ctx.Done())
 	l.pods.Informers.WaitForCacheSync(ctx.Done())
 	if !l.dispatcher.WaitForLedger(ctx) || !l.policies.WaitForPolicies(ctx) || ctx.Err() != nil {
-		return nil // Shutting down.
+		return nil //nolint:nilerr // Shutting down.
 	}
 	close(l.synced)
 

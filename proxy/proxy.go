@@ -35,7 +35,9 @@ type Options struct {
 	Config      string
 	ClusterName string
 	WebhookAddr string
-	Kubelet     kubeletapi.Options
+	// CredentialPlugins is the path of a file of them, or "".
+	CredentialPlugins string
+	Kubelet           kubeletapi.Options
 	// APIServerURL is this cluster's as delegates reach it, or "", and TokenLifetime
 	// how long their tokens for it last.
 	APIServerURL  string

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/chaperon"
 	"outrigger.dev/outrigger/target/grants"
@@ -31,7 +32,7 @@ func RunAgent(ctx context.Context, flags operator.Flags) error {
 	if err != nil {
 		return fmt.Errorf("reading the cluster's version: %w", err)
 	}
-	about := summary.Options{ClusterID: cluster.ID, KubernetesVersion: server.GitVersion}
+	about := summary.Options{ClusterID: cluster.ID, KubernetesVersion: server.GitVersion, AgentVersion: version.Version}
 	if flags.LeaderElect {
 		about.AgentLease = &v1alpha1.LeaseReference{Namespace: flags.Namespace, Name: agentName}
 	}

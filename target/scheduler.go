@@ -131,7 +131,7 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 		informers.WaitForCacheSync(ctx.Done())
 		dynamicInformers.WaitForCacheSync(ctx.Done())
 		if !cache.WaitFor(ctx, "", gangPods.HasSyncedChecker()) || scheduler.WaitForHandlersSync(ctx) != nil {
-			return nil //nolint:nilerr // Either fails only when ctx has ended.
+			return nil // Either fails only when ctx has ended.
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return gangs.Start(ctx) })

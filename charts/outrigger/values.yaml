@@ -11,6 +11,19 @@ image:
 # For example: [{name: registry-login}]
 imagePullSecrets: []
 
+# Variables for every program, as in a container. For traces:
+# [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://collector.monitoring:4318"}]
+env: []
+
+# For a source. The first two need the Prometheus Operator, and the third is a
+# ConfigMap for Grafana's sidecar.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  # Labels by which your Prometheus selects the first two.
+  labels: {}
+
 # A source is a cluster where users create pods. It runs outrigger-proxy.
 source:
   enabled: true
@@ -31,6 +44,10 @@ source:
   # This cluster's API server as pods in targets reach it, such as https://hub.example.com.
   # It lets a pod with the annotation outrigger.dev/source-api talk to it.
   apiServerURL: ""
+
+  # Exec plugins that ClusterTargets and ClusterProfiles may use. Add the programs to the image.
+  # For example: [{name: aws, execConfig: {command: /aws, apiVersion: client.authentication.k8s.io/v1beta1}}]
+  credentialPlugins: []
 
   # The endpoint behind kubectl logs, exec and top.
   kubeletAPI:

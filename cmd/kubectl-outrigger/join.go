@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/cli"
 	"outrigger.dev/outrigger/internal/join"
 )
 
-func newJoinCommand() *cobra.Command {
+func newJoinCommand(g *globals) *cobra.Command {
 	var opts join.Options
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	var dryRun bool
+	var side string
 	cmd := &cobra.Command{
 		Use:   "join TARGET-CONTEXT",
 		Short: "Make a cluster a target of the current one",
@@ -27,8 +30,13 @@ both. It is safe to run again.`,
   kubectl outrigger join gpu-east
 
   # The source's pods reach the target at another address than you do
-  kubectl outrigger join kind-gpu --context kind-hub --server https://gpu-control-plane:6443`,
-		Args: cobra.MaximumNArgs(1),
+  kubectl outrigger join kind-gpu --context kind-hub --server https://gpu-control-plane:6443
+
+  # For GitOps. Once both files are applied, a join adds only the credentials
+  kubectl outrigger join gpu-east --dry-run -o yaml --side target > gpu-east.yaml
+  kubectl outrigger join gpu-east --dry-run -o yaml --side source > hub.yaml`,
+		ValidArgsFunction: g.completeContexts,
+		Args:              cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if (len(args) == 1) == (opts.TargetContext != "") {
 				return errors.New("name the target's context once: kubectl outrigger join TARGET-CONTEXT")
@@ -42,34 +50,81 @@ both. It is safe to run again.`,
 			if opts.Timeout <= 0 {
 				return errors.New("--timeout must be positive, such as 1m")
 			}
-			if opts.Source, err = loadContext(rules, opts.SourceContext); err != nil {
+			opts.SourceContext = cmp.Or(opts.SourceContext, g.context)
+			if opts.Source, err = g.load(opts.SourceContext); err != nil {
 				return fmt.Errorf("load the source's context: %w", err)
 			}
-			if opts.Target, err = loadContext(rules, opts.TargetContext); err != nil {
+			if opts.Target, err = g.load(opts.TargetContext); err != nil {
 				return fmt.Errorf("load the target's context: %w", err)
 			}
 			opts.Name = cmp.Or(opts.Name, join.DefaultName(opts.TargetContext))
+			if dryRun {
+				return printPlan(cmd, g, opts, side)
+			}
+			if g.format != "" || side != "" {
+				return errOutputNeedsDryRun
+			}
 			opts.Progress = cmd.OutOrStdout()
 			return join.Run(cmd.Context(), opts)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file that has both contexts (default: $KUBECONFIG, or ~/.kube/config)")
-	flags.StringVar(&opts.SourceContext, "context", "", "the source's context (default: the current context)")
 	flags.StringVar(&opts.SourceContext, "source-context", "", "the same as --context")
 	flags.StringVar(&opts.TargetContext, "target-context", "", "the same as the argument")
 	flags.StringVar(&opts.Name, "name", "", "the name of the ClusterTarget (default: derived from the target's context)")
 	flags.StringVar(&opts.Server, "server", "", "the target's URL as the source's pods reach it (default: as in the last join, or the one in its context)")
 	flags.StringVar(&opts.TLSServerName, "tls-server-name", "", "the name that the source expects in the target's certificate (default: worked out from the certificate)")
 	flags.DurationVar(&opts.Timeout, "timeout", join.DefaultTimeout, "how long to wait for the target to be Ready")
-	cmd.MarkFlagsMutuallyExclusive("context", "source-context")
-	return cmd
+	flags.BoolVar(&opts.Rotate, "rotate", false, "give the source a new token, and revoke the old one once it works")
+	flags.BoolVar(&dryRun, "dry-run", false, "only show the objects, which hold no credential")
+	flags.StringVar(&side, "side", "", "with --dry-run, show those of the source or of the target only")
+	return g.addOutput(cmd, "json", "yaml")
 }
 
-func loadContext(rules *clientcmd.ClientConfigLoadingRules, name string) (*rest.Config, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: name}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no context is set: pass --kubeconfig or --context")
+func printPlan(cmd *cobra.Command, g *globals, opts join.Options, side string) error {
+	source, target, err := join.Plan(cmd.Context(), opts)
+	if err != nil {
+		return err
 	}
-	return config, err
+	objects, known := map[string][]client.Object{"source": source, "target": target, "": slices.Concat(target, source)}[side]
+	if !known {
+		return fmt.Errorf("--side is %q: use source or target", side)
+	}
+	if side == "" && g.format != "" && len(target) > 0 {
+		cmd.PrintErrln("The ClusterTarget is for the source, and the rest for the target. --side prints one cluster's.")
+	}
+	return g.terminal(cmd).Show(cli.ListOf(objects))
+}
+
+func newUnjoinCommand(g *globals) *cobra.Command {
+	var opts join.Options
+	var dryRun, sourceOnly bool
+	cmd := &cobra.Command{
+		Use:   "unjoin NAME",
+		Short: "Drain a target, and remove it",
+		Long: `Evict the pods of a ClusterTarget, as their disruption budgets allow, and delete it. Then
+delete its kubeconfig, and revoke the source's access in the target. It is safe to run again.`,
+		Args:              one("the ClusterTarget"),
+		ValidArgsFunction: g.completing((*cli.Cluster).ClusterTargetNames),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			opts.Name, opts.SourceContext, opts.Progress = args[0], g.context, cmd.OutOrStdout()
+			if opts.Source, err = g.load(g.context); err != nil {
+				return err
+			}
+			if !sourceOnly {
+				opts.TargetContext = cmp.Or(opts.TargetContext, opts.Name)
+				if opts.Target, err = g.load(opts.TargetContext); err != nil {
+					return fmt.Errorf("%w: name the target's context with --target-context, or add --source-only", err)
+				}
+			}
+			return join.Undo(cmd.Context(), opts, dryRun)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.TargetContext, "target-context", "", "the target's context (default: NAME)")
+	flags.BoolVar(&sourceOnly, "source-only", false, "leave the target as it is, as when it is gone")
+	flags.BoolVar(&dryRun, "dry-run", false, "only say what would be deleted")
+	flags.DurationVar(&opts.Timeout, "timeout", 11*time.Minute, "how long to wait for the drain")
+	_ = cmd.RegisterFlagCompletionFunc("target-context", g.completeContexts)
+	return cmd
 }

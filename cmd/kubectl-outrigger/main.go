@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -35,15 +36,34 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	// kubectl completes a plugin's arguments through the script kubectl_complete-outrigger.
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newJoinCommand(), &cobra.Command{
-		Use:   "version",
-		Short: "Print the version of this plugin",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), version.Version)
-			return err
-		},
-	})
+	g := newGlobals(root)
+	root.AddCommand(
+		newJoinCommand(g), newUnjoinCommand(g), newStatusCommand(g), newExplainCommand(g), newChaperonsCommand(g),
+		newCheckCommand(g), newMigrateCommand(g), newUninstallCommand(g), newManualCommand(),
+		&cobra.Command{
+			Use:   "version",
+			Short: "Print the version of this plugin",
+			Args:  cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), version.Version)
+				return err
+			},
+		})
 	return root
+}
+
+// newManualCommand prints the reference that `make generate` stores.
+func newManualCommand() *cobra.Command {
+	return &cobra.Command{Use: "manual", Hidden: true, Run: func(cmd *cobra.Command, _ []string) {
+		root := cmd.Root()
+		cmd.SetOut(cmd.OutOrStdout())
+		cmd.Printf("# kubectl outrigger\n\n<!-- Written by `make generate`. -->\n\nEvery command exits with 1 if it fails, and takes these flags:\n\n```\n%s```\n", root.PersistentFlags().FlagUsages())
+		for _, command := range root.Commands() {
+			if command.IsAvailableCommand() {
+				cmd.Printf("\n## %s\n\n%s\n\n```\n%s\n%s```\n", command.Name(), cmp.Or(command.Long, command.Short+"."), command.UseLine(), command.LocalFlags().FlagUsages())
+			}
+		}
+	}}
 }

@@ -16,13 +16,16 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/proxy"
 	"outrigger.dev/outrigger/target"
 )
 
 func main() {
-	err := newRoot().ExecuteContext(ctrl.SetupSignalHandler())
+	flushTraces := func() {}
+	err := newRoot(&flushTraces).ExecuteContext(ctrl.SetupSignalHandler())
+	flushTraces()
 	klog.Flush()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
@@ -30,7 +33,7 @@ func main() {
 	}
 }
 
-func newRoot() *cobra.Command {
+func newRoot(flushTraces *func()) *cobra.Command {
 	logging := logsapi.NewLoggingConfiguration()
 	root := &cobra.Command{
 		Use:           "outrigger",
@@ -38,7 +41,7 @@ func newRoot() *cobra.Command {
 		Version:       version.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			gates := featuregate.NewFeatureGate()
 			if err := logsapi.AddFeatureGates(gates); err != nil {
 				return err
@@ -48,7 +51,11 @@ func newRoot() *cobra.Command {
 			}
 			ctrl.SetLogger(klog.Background())
 			vklog.L = klogv2.New(nil)
-			return nil
+			flush, err := tracing.Setup(command.Context(), "outrigger-"+command.Name())
+			if err == nil {
+				*flushTraces = flush
+			}
+			return err
 		},
 	}
 	// Every flag is a promise, so only these two of the logging flags are offered.
@@ -77,6 +84,7 @@ func newProxy() *cobra.Command {
 	flags.StringVar(&options.Kubelet.SignerName, "kubelet-signer-name", "", "Signer of the kubelet API's certificate. The default is a self-signed one.")
 	flags.StringVar(&options.Kubelet.ClientCAFile, "kubelet-client-ca-file", "", "Authority of the certificates of the kubelet API's callers. The default is the cluster's client CA.")
 	flags.StringVar(&options.APIServerURL, "api-server-url", "", "This cluster's API server as pods in targets reach it. It lets pods ask for access to it.")
+	flags.StringVar(&options.CredentialPlugins, "credential-plugins", "", "File of the exec plugins that ClusterTargets may use, YAML or JSON.")
 	flags.DurationVar(&options.TokenLifetime, "token-lifetime", time.Hour, "How long the tokens of such pods last. They are renewed after a third of that.")
 	flags.DurationVar(&options.SilenceTimeout, "silence-timeout", 40*time.Second, "How long a target may be out of reach before its virtual node is tainted.")
 	flags.DurationVar(&options.DrainTimeout, "drain-timeout", 10*time.Minute, "How long a deleted target waits for its pods to end. Disruption budgets count for the first half.")

@@ -12,16 +12,27 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// One returns, as JSON, the only document in data, or nil if there is none. It
-// accepts a byte order mark, CRLF, and empty documents around the real one, and
-// refuses a repeated key.
+// One returns the only document in data, or nil if there is none.
 func One(data []byte) ([]byte, error) {
+	switch all, err := All(data); {
+	case err != nil, len(all) == 0:
+		return nil, err
+	case len(all) > 1:
+		return nil, errors.New("it holds several documents, and only one can be used")
+	default:
+		return all[0], nil
+	}
+}
+
+// All returns, as JSON, the documents in data that are not empty. It accepts a byte
+// order mark and CRLF, and refuses a repeated key.
+func All(data []byte) ([][]byte, error) {
 	decoded := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
 	// The parser itself finds the documents. Splitting at "---" would silently drop
 	// whatever follows the end of one in any other way.
 	decoder := yamlstream.NewDecoder(decoded)
 	decoder.SetStrict(true)
-	var found []byte
+	var found [][]byte
 	for {
 		var value any
 		switch err := decoder.Decode(&value); {
@@ -29,13 +40,12 @@ func One(data []byte) ([]byte, error) {
 			return found, nil
 		case err != nil:
 			return nil, err
-		case value == nil:
-		case found != nil:
-			return nil, errors.New("it holds several documents, and only one can be used")
-		default:
-			if found, err = toJSON(value); err != nil {
+		case value != nil:
+			encoded, err := toJSON(value)
+			if err != nil {
 				return nil, err
 			}
+			found = append(found, encoded)
 		}
 	}
 }

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,26 +18,58 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-const (
-	managedByLabel = "app.kubernetes.io/managed-by"
-	manager        = "kubectl-outrigger"
-)
+// ManagedByLabel has the value Manager on what a join makes.
+const ManagedByLabel, Manager = "app.kubernetes.io/managed-by", "kubectl-outrigger"
 
 func managed(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{managedByLabel: manager}}
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{ManagedByLabel: Manager}}
 }
 
 // identity is what the target issues to a source.
 type identity struct {
+	// secret is the name of the Secret that holds the token.
+	secret    string
 	token     string
 	clusterCA []byte
+}
+
+func (j *joiner) account() v1alpha1.ServiceAccountReference {
+	return v1alpha1.ServiceAccountReference{Namespace: j.target.namespace, Name: "outrigger-source-" + string(j.source.id)}
+}
+
+func tokenRequest(account v1alpha1.ServiceAccountReference, name string) *corev1.Secret {
+	request := &corev1.Secret{ObjectMeta: managed(account.Namespace, name), Type: corev1.SecretTypeServiceAccountToken}
+	request.Annotations = map[string]string{corev1.ServiceAccountNameKey: account.Name}
+	return request
+}
+
+// tokens returns the Secrets of the source's account, the newest last.
+func (j *joiner) tokens(ctx context.Context) ([]corev1.Secret, error) {
+	var list corev1.SecretList
+	if err := j.target.List(ctx, &list, client.InNamespace(j.target.namespace), client.MatchingLabels{ManagedByLabel: Manager}); err != nil {
+		return nil, fmt.Errorf("list the source's tokens in the target: %w", err)
+	}
+	tokens := slices.DeleteFunc(list.Items, func(s corev1.Secret) bool { return s.Annotations[corev1.ServiceAccountNameKey] != j.account().Name })
+	slices.SortFunc(tokens, func(a, b corev1.Secret) int { return strings.Compare(a.Name, b.Name) })
+	return tokens, nil
+}
+
+// revokeOtherTokens ends a rotation, once the source has shown that the new token works.
+func (j *joiner) revokeOtherTokens(ctx context.Context, kept string) error {
+	tokens, err := j.tokens(ctx)
+	for _, token := range tokens {
+		if token.Name != kept {
+			err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, &token)))
+			j.reportf("Target: the token in Secret %s/%s is revoked", token.Namespace, token.Name)
+		}
+	}
+	return err
 }
 
 // grant gives the source a ServiceAccount of its own in the target, with a
 // token and a ClusterSource, all of one name.
 func (j *joiner) grant(ctx context.Context) (identity, error) {
-	account := v1alpha1.ServiceAccountReference{Namespace: j.target.namespace, Name: "outrigger-source-" + string(j.source.id)}
-
+	account := j.account()
 	err := j.target.Create(ctx, &corev1.ServiceAccount{ObjectMeta: managed(account.Namespace, account.Name)})
 	if client.IgnoreAlreadyExists(err) != nil {
 		return identity{}, fmt.Errorf("create ServiceAccount %s/%s in the target: %w", account.Namespace, account.Name, err)
@@ -54,12 +90,20 @@ func (j *joiner) grant(ctx context.Context) (identity, error) {
 // issueToken uses a token Secret because its token lasts until the Secret is
 // deleted. Nothing in the source would renew one from the TokenRequest API.
 func (j *joiner) issueToken(ctx context.Context, account v1alpha1.ServiceAccountReference) (identity, error) {
-	request := &corev1.Secret{ObjectMeta: managed(account.Namespace, account.Name), Type: corev1.SecretTypeServiceAccountToken}
-	request.Annotations = map[string]string{corev1.ServiceAccountNameKey: account.Name}
+	tokens, err := j.tokens(ctx)
+	if err != nil {
+		return identity{}, err
+	}
+	request := tokenRequest(account, account.Name)
+	if j.Rotate {
+		request.Name += "-" + strconv.FormatInt(time.Now().UnixMilli(), 10)
+	} else if len(tokens) > 0 {
+		request.Name = tokens[len(tokens)-1].Name
+	}
 	key := client.ObjectKeyFromObject(request)
 
 	var issued identity
-	err := await(ctx, func() error {
+	err = await(ctx, func() error {
 		var secret corev1.Secret
 		err := j.target.Get(ctx, key, &secret)
 		// Inside the loop: the token controller deletes the Secret of an earlier
@@ -70,7 +114,7 @@ func (j *joiner) issueToken(ctx context.Context, account v1alpha1.ServiceAccount
 		if err != nil {
 			return err
 		}
-		issued = identity{token: string(secret.Data[corev1.ServiceAccountTokenKey]), clusterCA: secret.Data[corev1.ServiceAccountRootCAKey]}
+		issued = identity{secret: key.Name, token: string(secret.Data[corev1.ServiceAccountTokenKey]), clusterCA: secret.Data[corev1.ServiceAccountRootCAKey]}
 		if issued.token == "" {
 			return errors.New("it has no token; check that kube-controller-manager runs its token controller")
 		}

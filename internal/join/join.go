@@ -34,6 +34,8 @@ type Options struct {
 	// TLSServerName is the name to expect in the certificate at Server. By
 	// default it is worked out from the certificate that the user is shown.
 	TLSServerName string
+	// Rotate gives the source a new token, and revokes the old once the new one works.
+	Rotate bool
 	// Timeout bounds the whole join.
 	Timeout time.Duration
 	// Progress gets a line for each step, and warnings. Optional.
@@ -89,7 +91,10 @@ func Run(ctx context.Context, opts Options) error {
 	if err = j.awaitTarget(ctx, target); err == nil {
 		j.warnOfTwins(ctx)
 	}
-	return errors.Join(err, j.settle(ctx, previous, wanted, err == nil))
+	if err = errors.Join(err, j.settle(ctx, previous, wanted, err == nil)); err != nil || !j.Rotate || wanted.secret == nil {
+		return err
+	}
+	return j.revokeOtherTokens(ctx, wanted.token)
 }
 
 func (j *joiner) connect(ctx context.Context) (err error) {
@@ -129,8 +134,8 @@ func (j *joiner) prepareAccess(ctx context.Context, previous *v1alpha1.ClusterTa
 	for _, warning := range warnings(seen, asked) {
 		j.reportf("Warning: %s", warning)
 	}
-	secret, err := j.writeKubeconfig(ctx, endpoint, identity.token)
-	return access{secret: secret, asked: asked}, err
+	secret, err := j.writeKubeconfig(ctx, endpoint, identity.token, previous.Spec.KubeconfigSecret)
+	return access{secret: secret, asked: asked, token: identity.secret}, err
 }
 
 func (j *joiner) reportf(format string, args ...any) {

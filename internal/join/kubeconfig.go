@@ -21,8 +21,8 @@ const kubeconfigKey = "config"
 //
 // The Secret is named from its content. A new address or token thus gives the
 // ClusterTarget a new generation, and a Ready earned by the old one does not
-// pass for an answer.
-func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Cluster, token string) (*v1alpha1.KubeconfigSecret, error) {
+// pass for an answer. One that was declared by a dry run keeps its name, which is in git.
+func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Cluster, token string, declared *v1alpha1.KubeconfigSecret) (*v1alpha1.KubeconfigSecret, error) {
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{j.Name: endpoint},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{j.Name: {Token: token}},
@@ -33,7 +33,10 @@ func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Clu
 		return nil, fmt.Errorf("encode the kubeconfig: %w", err)
 	}
 	sum := sha256.Sum256(kubeconfig)
-	name := fmt.Sprintf("outrigger-target-%s-%x", names.Short(j.Name), sum[:4])
+	name := j.declaredSecret().Name
+	if !sameSecret(j.declaredSecret(), declared) {
+		name = fmt.Sprintf("%s-%x", name, sum[:4])
+	}
 
 	secret := &corev1.Secret{ObjectMeta: managed(j.source.namespace, name)}
 	if _, err := controllerutil.CreateOrPatch(ctx, j.source, secret, func() error {
@@ -44,6 +47,10 @@ func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Clu
 	}
 	j.reportf("Source: Secret %s/%s holds a kubeconfig for %s", secret.Namespace, name, endpoint.Server)
 	return &v1alpha1.KubeconfigSecret{Namespace: secret.Namespace, Name: name, Key: kubeconfigKey}, nil
+}
+
+func (j *joiner) declaredSecret() *v1alpha1.KubeconfigSecret {
+	return &v1alpha1.KubeconfigSecret{Namespace: j.source.namespace, Name: "outrigger-target-" + names.Short(j.Name), Key: kubeconfigKey}
 }
 
 // deleteReplacedKubeconfig removes the Secret of an earlier join, unless
@@ -63,7 +70,7 @@ func (j *joiner) deleteReplacedKubeconfig(ctx context.Context, old, current *v1a
 	}
 	var secret corev1.Secret
 	err := j.source.Get(ctx, client.ObjectKey{Namespace: old.Namespace, Name: old.Name}, &secret)
-	if err == nil && secret.Labels[managedByLabel] == manager {
+	if err == nil && secret.Labels[ManagedByLabel] == Manager {
 		err = j.source.Delete(ctx, &secret)
 	}
 	if client.IgnoreNotFound(err) != nil {

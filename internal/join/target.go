@@ -45,6 +45,8 @@ type access struct {
 	// secret is nil when the target is the source itself.
 	secret *v1alpha1.KubeconfigSecret
 	asked  override
+	// token names the Secret in the target that the kubeconfig's token is from.
+	token string
 }
 
 func (a access) applyTo(target *v1alpha1.ClusterTarget) {
@@ -138,7 +140,7 @@ func (j *joiner) warnOfTwins(ctx context.Context) {
 	}
 	for _, other := range targets.Items {
 		if other.Name != j.Name && other.Status.ClusterID == j.target.id {
-			j.reportf("Warning: ClusterTarget %s is the same cluster, so its room is counted twice", other.Name)
+			j.reportf("Warning: ClusterTarget %s is the same cluster, so its room is counted twice, and a rotation needs a join of both", other.Name)
 		}
 	}
 }

@@ -16,8 +16,8 @@ const Label = "scheduling.x-k8s.io/pod-group"
 // API is the API group of a PodGroup.
 type API string
 
+// Plugins is the API of scheduler-plugins, and Native that of Kubernetes itself.
 const (
-	// Plugins is the API of scheduler-plugins, and Native that of Kubernetes itself.
 	Plugins API = "scheduling.x-k8s.io"
 	Native  API = "scheduling.k8s.io"
 )

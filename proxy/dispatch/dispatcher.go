@@ -25,6 +25,7 @@ import (
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/metrics"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/podwrite"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -131,6 +132,9 @@ func (d *Dispatcher) WaitForLedger(ctx context.Context) bool {
 
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
+	if err := metrics.CountWaiting(d.countWaiting); err != nil {
+		return err
+	}
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
 }
@@ -180,7 +184,9 @@ func (d *Dispatcher) edit(name cache.ObjectName, change func(f *file, pod *corev
 		f.offer, f.explanation = nil, ""
 	}
 	if previous != nil && (f.offer == nil || f.offer.Chaperon != previous.Chaperon) {
-		d.lanes[previous.Node].abandoned(previous.Chaperon)
+		if d.lanes[previous.Node].abandoned(previous.Chaperon) && pod != nil {
+			offerEnded(protocol.View{Pod: pod, Offer: previous, Now: time.Now()}, previous.Node, previous.Chaperon, outcomeUnanswered)
+		}
 	}
 
 	if f.changed != nil {

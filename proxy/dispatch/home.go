@@ -20,6 +20,9 @@ func (d *Dispatcher) homeOf(pod *corev1.Pod, now time.Time) protocol.Home {
 	if target == nil && d.Declared(claim.Node) {
 		return protocol.Home{}
 	}
+	if target != nil && !target.Serves(pod.Namespace) {
+		return protocol.Home{WrittenOff: &protocol.Cause{Reason: protocol.ReasonLost, Message: "its claim names a target that does not serve this namespace"}}
+	}
 	// A lister's only error is "not found".
 	node, _ := d.nodes.Get(claim.Node)
 	namespace, _ := d.namespaces.Get(pod.Namespace)

@@ -137,15 +137,17 @@ func (l *lane) answered(chaperon string) {
 	}
 }
 
-// abandoned notes that no answer is expected any more.
-func (l *lane) abandoned(chaperon string) {
+// abandoned notes that no answer is expected any more, and reports whether one was.
+func (l *lane) abandoned(chaperon string) bool {
 	if l == nil {
-		return
+		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	_, awaited := l.pace.unanswered[chaperon]
 	l.pace.abandon(chaperon, time.Now())
 	l.makeWay()
+	return awaited
 }
 
 // makeWay queues held pods once half the window is free. Some of them may have

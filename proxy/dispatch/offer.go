@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,6 +102,7 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 
 // refused ends an offer that never became a chaperon.
 func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
+	offerEnded(protocol.View{Pod: pod, Offer: offer, Now: time.Now()}, offer.Node, offer.Chaperon, v1alpha1.ReasonRefused)
 	d.declined(pod, offer.Place, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
 	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
 		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {

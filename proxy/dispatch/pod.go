@@ -35,6 +35,7 @@ func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
 		return fmt.Errorf("%s: %w", step.Action, err)
 	}
 	d.record(v.Pod, step)
+	stepTaken(v, step)
 	return nil
 }
 

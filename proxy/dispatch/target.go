@@ -22,6 +22,9 @@ import (
 
 // syncTarget makes the next requests to one target for one pod name.
 func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectName) error {
+	if !l.session.Member().Serves(name.Namespace) {
+		return nil // Only a forged claim leads here.
+	}
 	v := d.view(name)
 	steps := slices.DeleteFunc(protocol.NextInTarget(v, l.session.Node), func(step protocol.TargetStep) bool {
 		return step.Chaperon != nil && d.echo.Awaited(step.Chaperon)

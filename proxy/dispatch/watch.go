@@ -155,7 +155,7 @@ func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) 
 	name := cache.NewObjectName(chaperon.Namespace, chaperon.Spec.Source.PodName)
 	if after != nil && after.Status.Phase != "" {
 		l.answered(after.Name)
-		if before == nil || before.Status.Phase != after.Status.Phase {
+		if before == nil || before.Status.Phase != after.Status.Phase && before.Status.NodeName == "" {
 			d.passOnVerdict(name, node, after)
 		}
 	}
@@ -181,8 +181,10 @@ func (d *Dispatcher) passOnVerdict(name cache.ObjectName, node string, chaperon 
 	switch {
 	case !wanted:
 	case chaperon.Status.Phase == v1alpha1.ChaperonDeclined:
+		offerEnded(v, node, chaperon.Name, chaperon.Status.Reason)
 		d.declined(v.Pod, place, chaperon.Name, chaperon.Status.Reason, chaperon.Status.Message)
 	case chaperon.Status.NodeName != "":
+		offerEnded(v, node, chaperon.Name, outcomeBound)
 		d.listener.Bound(v.Pod, place)
 	}
 }

@@ -3,17 +3,12 @@ package fleet
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"net/url"
-	"regexp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"outrigger.dev/outrigger/internal/document"
+	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -40,82 +35,21 @@ func NoAccess(reason, message string) Access {
 	return Access{id: message, problem: &Problem{reason, message}}
 }
 
-// SecretAccess is access through the kubeconfig in a Secret.
-func SecretAccess(secret *corev1.Secret, ref *v1alpha1.KubeconfigSecret) Access {
-	invalid := func(cause error) Access {
-		return NoAccess(ReasonInvalidKubeconfig, fmt.Sprintf("Secret %s/%s: %v", secret.Namespace, secret.Name, cause))
-	}
-	data, ok := secret.Data[ref.Key]
-	if !ok {
-		return invalid(fmt.Errorf("there is no key %q: set kubeconfigSecret.key to one of %q", ref.Key, slices.Sorted(maps.Keys(secret.Data))))
-	}
-	kubeconfig, err := parseKubeconfig(data)
+// SecretAccess is access through the kubeconfig in a Secret, which may use the given plugins.
+func SecretAccess(secret *corev1.Secret, ref *v1alpha1.KubeconfigSecret, plugins kubeconfig.Plugins) Access {
+	config, err := kubeconfig.FromSecret(secret, ref, plugins)
 	if err != nil {
-		return invalid(fmt.Errorf("key %q %w", ref.Key, err))
+		return NoAccess(ReasonInvalidKubeconfig, fmt.Sprintf("Secret %s/%s: %v", secret.Namespace, secret.Name, err))
 	}
-	config, err := inlineConfig(kubeconfig, ref.Context)
-	if err != nil {
-		return invalid(err)
-	}
-	return Access{id: fmt.Sprintf("%x %s", sha256.Sum256(data), ref.Context), config: config}
+	return Access{id: fmt.Sprintf("%x %s", sha256.Sum256(secret.Data[ref.Key]), ref.Context), config: config}
 }
 
-var lineNumber = regexp.MustCompile(`\bline \d+`)
-
-// parseKubeconfig passes on no more of a parser's error than the line number,
-// because the rest may quote credentials.
-func parseKubeconfig(data []byte) (*clientcmdapi.Config, error) {
-	const fix = "store the output of `kubectl config view --minify --flatten`"
-	encoded, err := document.One(data)
+// ProfileAccess is access to the cluster of a ClusterProfile.
+func ProfileAccess(profile *unstructured.Unstructured, plugins kubeconfig.Plugins) Access {
+	config, err := kubeconfig.FromProfile(profile, plugins)
 	if err != nil {
-		if line := lineNumber.FindString(err.Error()); line != "" {
-			return nil, fmt.Errorf("is not valid YAML or JSON at %s: %s", line, fix)
-		}
-		return nil, fmt.Errorf("is not one YAML or JSON document: %s", fix)
+		return NoAccess(ReasonProfileUnusable, fmt.Sprintf("ClusterProfile %s/%s: %v", profile.GetNamespace(), profile.GetName(), err))
 	}
-	kubeconfig, err := clientcmd.Load(encoded)
-	if err != nil {
-		return nil, fmt.Errorf("is not a kubeconfig: %s", fix)
-	}
-	return kubeconfig, nil
-}
-
-// inlineConfig refuses whatever would let the writer of a Secret run a program,
-// or read a file such as our own token, in this process.
-func inlineConfig(kubeconfig *clientcmdapi.Config, contextName string) (*rest.Config, error) {
-	if contextName == "" {
-		contextName = kubeconfig.CurrentContext
-	}
-	context := kubeconfig.Contexts[contextName]
-	if context == nil {
-		return nil, fmt.Errorf("there is no context %q: set kubeconfigSecret.context to one of %q", contextName, slices.Sorted(maps.Keys(kubeconfig.Contexts)))
-	}
-	cluster, user := kubeconfig.Clusters[context.Cluster], kubeconfig.AuthInfos[context.AuthInfo]
-	if cluster == nil || user == nil {
-		return nil, fmt.Errorf("context %q needs both the cluster %q and the user %q: add the missing one", contextName, context.Cluster, context.AuthInfo)
-	}
-	for _, field := range []struct {
-		name, instead string
-		used          bool
-	}{
-		{"exec", "token", user.Exec != nil},
-		{"auth-provider", "token", user.AuthProvider != nil},
-		{"tokenFile", "token", user.TokenFile != ""},
-		{"client-certificate", "client-certificate-data", user.ClientCertificate != ""},
-		{"client-key", "client-key-data", user.ClientKey != ""},
-		{"certificate-authority", "certificate-authority-data", cluster.CertificateAuthority != ""},
-	} {
-		if field.used {
-			return nil, fmt.Errorf("context %q uses %s, and only inline credentials are accepted: use %s", contextName, field.name, field.instead)
-		}
-	}
-	if server, err := url.Parse(cluster.Server); err != nil || server.Scheme != "https" || server.Host == "" || server.User != nil {
-		return nil, fmt.Errorf("the server of cluster %q must be an address of the form https://HOST[:PORT]", context.Cluster)
-	}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, contextName, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
-	if err != nil {
-		// The error may quote a proxy-url, with its password.
-		return nil, fmt.Errorf("context %q is incomplete or inconsistent: try it with `kubectl --kubeconfig FILE version`", contextName)
-	}
-	return config, nil
+	providers, _, _ := unstructured.NestedFieldNoCopy(profile.Object, "status", "accessProviders")
+	return Access{id: fmt.Sprint(providers), config: config}
 }

@@ -20,7 +20,7 @@ const kubeconfig = `{
 
 func accessWith(data, key, context string) Access {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "gpu"}, Data: map[string][]byte{"config": []byte(data)}}
-	return SecretAccess(secret, &v1alpha1.KubeconfigSecret{Key: key, Context: context})
+	return SecretAccess(secret, &v1alpha1.KubeconfigSecret{Key: key, Context: context}, nil)
 }
 
 func TestSecretAccessReadsWhatPeopleSave(t *testing.T) {

@@ -2,12 +2,15 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"outrigger.dev/outrigger/proxy/metrics"
 )
 
 const (
@@ -17,6 +20,7 @@ const (
 	// eagerProbeInterval applies while the agent is thought stalled or down.
 	eagerProbeInterval = 500 * time.Millisecond
 	probeTimeout       = 8 * time.Second
+	recentProbes       = 3
 	// takeoverAllowance is the time that a standby agent gets to take the lease.
 	takeoverAllowance = 10 * time.Second
 	// clockSkewAllowance is used only to judge a lease at first sight.
@@ -47,7 +51,7 @@ func (s *Session) probe(ctx context.Context, pulse *pulse) error {
 	defer cancel()
 	before := s.fleet.stateOf(s.target)
 
-	down, alive := false, true
+	down, alive, began := false, true, time.Now()
 	if ref := before.Summary.AgentLease; ref == nil {
 		if _, err := s.clients.summary(ctx); err != nil {
 			return err
@@ -61,8 +65,11 @@ func (s *Session) probe(ctx context.Context, pulse *pulse) error {
 		}
 		down, alive = pulse.observe(&lease.Spec, before.Stalled, time.Now())
 	}
+	took := time.Since(began)
+	metrics.RoundTrip.WithLabelValues(s.Node).Set(took.Seconds())
+	pulse.recent = append(pulse.recent[max(0, len(pulse.recent)-recentProbes+1):], took)
 	s.update(func(state State) State {
-		state.AgentDown = down
+		state.AgentDown, state.RoundTrip = down, coarse(state.RoundTrip, slices.Min(pulse.recent))
 		if before.Stalled && alive {
 			state.Stalled = false
 		}
@@ -71,12 +78,23 @@ func (s *Session) probe(ctx context.Context, pulse *pulse) error {
 	return nil
 }
 
+// coarse keeps the round trip that is shown until it is far out, as each change is a write.
+func coarse(shown, measured time.Duration) time.Duration {
+	const noise = 10 * time.Millisecond
+	if shown == 0 || measured > 2*shown+noise || shown > 2*measured+noise {
+		return max(measured.Round(time.Millisecond), time.Millisecond)
+	}
+	return shown
+}
+
 // pulse follows the agent's lease by our own clock.
 type pulse struct {
 	renewTime time.Time
 	changedAt time.Time
 	// stalled is whether the target was stalled at the previous observation.
 	stalled bool
+	// recent are the times that the last probes took.
+	recent []time.Duration
 }
 
 // observe reports whether the agent is down, and whether it has renewed its

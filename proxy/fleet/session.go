@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/cert"
 	"k8s.io/klog/v2"
 
 	"outrigger.dev/outrigger/internal/text"
@@ -152,7 +155,7 @@ func (s *Session) ended(parent context.Context, cause error) {
 			state.Problem = connecting
 			return state
 		}
-		return state.failed(problemOf(cause), time.Now())
+		return state.failed(cmp.Or(expiryOf(s.clients.config, cause, time.Now()), problemOf(cause)), time.Now())
 	})
 }
 
@@ -224,6 +227,18 @@ func subscribe(informer cache.SharedIndexInformer, handler cache.ResourceEventHa
 		return nil, err
 	}
 	return informer.AddEventHandler(handler)
+}
+
+// expiryOf names the certificate whose age explains a failure, or returns nil.
+func expiryOf(config *rest.Config, cause error, now time.Time) *Problem {
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](cause); ok && invalid.Reason == x509.Expired {
+		return &Problem{ReasonCertificateExpired, "the cluster's own certificate is valid only from " + invalid.Cert.NotBefore.Format(time.RFC3339) +
+			" to " + invalid.Cert.NotAfter.Format(time.RFC3339) + ": renew it, or check the clocks"}
+	}
+	if own, err := cert.ParseCertsPEM(config.CertData); err == nil && now.After(own[0].NotAfter) {
+		return &Problem{ReasonCertificateExpired, "the kubeconfig's client certificate expired at " + own[0].NotAfter.Format(time.RFC3339) + ": renew the Secret"}
+	}
+	return nil
 }
 
 // problemOf says what a failed request means, and what to do about it.

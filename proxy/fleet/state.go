@@ -49,6 +49,8 @@ type State struct {
 	Problem *Problem
 	// FailingSince is when the API server was first found not to serve us, or zero.
 	FailingSince time.Time
+	// RoundTrip is about how long a probe takes, or zero.
+	RoundTrip time.Duration
 	// AgentDown is set while the agent does not renew its lease.
 	AgentDown bool
 	// Stalled is set from when offers go unanswered to the next sign of life.
@@ -102,16 +104,18 @@ func (p *Problem) Error() string { return p.Message }
 
 // Reasons for which a target is not Ready.
 const (
-	ReasonConnecting        = "Connecting"
-	ReasonSecretNotFound    = "SecretNotFound"
-	ReasonInvalidKubeconfig = "InvalidKubeconfig"
-	ReasonUnreachable       = "Unreachable"
-	ReasonUnauthorized      = "Unauthorized"
-	ReasonForbidden         = "Forbidden"
-	ReasonAgentMissing      = "AgentMissing"
-	ReasonAgentDown         = "AgentDown"
-	ReasonClusterChanged    = "ClusterChanged"
-	ReasonDraining          = "Draining"
+	ReasonConnecting         = "Connecting"
+	ReasonSecretNotFound     = "SecretNotFound"
+	ReasonInvalidKubeconfig  = "InvalidKubeconfig"
+	ReasonUnreachable        = "Unreachable"
+	ReasonUnauthorized       = "Unauthorized"
+	ReasonCertificateExpired = "CertificateExpired"
+	ReasonProfileUnusable    = "ClusterProfileUnusable"
+	ReasonForbidden          = "Forbidden"
+	ReasonAgentMissing       = "AgentMissing"
+	ReasonAgentDown          = "AgentDown"
+	ReasonClusterChanged     = "ClusterChanged"
+	ReasonDraining           = "Draining"
 )
 
 var connecting = &Problem{ReasonConnecting, "connecting to the cluster"}

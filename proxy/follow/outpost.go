@@ -94,6 +94,9 @@ func (o *Outpost) Run(ctx context.Context) {
 		if namespace == survey {
 			return o.survey(ctx)
 		}
+		if !o.session.Member().Serves(namespace) {
+			return nil // Only a forged claim leads here.
+		}
 		return o.sync(ctx, namespace)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/placement"
@@ -18,14 +19,15 @@ import (
 // cycle, so that the next pod finds this one counted against any cap.
 func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node string) *fwk.Status {
 	c := cycleIn(state)
-	p.Dispatcher.Offer(c.pod, p.offerFor(c, c.assessment.Room(node)))
+	p.offer(c, c.pod, c.assessment.Room(node))
 	return nil
 }
 
 // Unreserve leaves the offer alone: the next cycle finds it, if it still stands.
 func (*plugin) Unreserve(context.Context, fwk.CycleState, *corev1.Pod, string) {}
 
-func (s *Scheduler) offerFor(c *cycle, choice *placement.Choice) protocol.Offer {
+// offer acts on a choice, for the cycle's pod or another of its gang.
+func (s *Scheduler) offer(c *cycle, pod *corev1.Pod, choice *placement.Choice) {
 	offer := protocol.Offer{
 		Place: choice.Place, WhenFull: choice.WhenFull, Gang: c.gang,
 		Adaptation: translate.Adaptation{SchedulerName: choice.SchedulerName, NodeSelector: choice.NodeLabels(), Affinity: choice.Affinity, Patch: choice.Patch},
@@ -40,7 +42,8 @@ func (s *Scheduler) offerFor(c *cycle, choice *placement.Choice) protocol.Offer 
 		// A gang scheduler turns a pod away while it waits for the others.
 		offer.WhenFull, offer.Provisional = v1alpha1.WhenFullWait, c.forming
 	}
-	return offer
+	tracing.Record(&pod.ObjectMeta, tracing.Span{Name: "choose", Since: c.began, Target: choice.Node, Outcome: string(offer.WhenFull)})
+	s.Dispatcher.Offer(pod, offer)
 }
 
 // Bind waits for the answer to the offer. The pod is assumed on the virtual node

@@ -96,7 +96,7 @@ func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
 		{"an unknown field", valid + "profile: {}", `unknown field "profile"`},
 		{"an unknown argument", valid + "  pluginConfig: [{name: NodeResourcesFit, args: {scoring: {}}}]", `unknown field "scoring"`},
 		{"an invalid argument", valid + "  pluginConfig: [{name: InterPodAffinity, args: {hardPodAffinityWeight: -1}}]", "hardPodAffinityWeight"},
-		{"an unknown argument for proxy", valid + "  pluginConfig: [{name: proxy, args: {topology: {spred: []}}}]", `args: unknown field "topology.spred"`},
+		{"an unknown argument for proxy", valid + "  pluginConfig: [{name: proxy, args: {topology: {scatter: []}}}]", `args: unknown field "topology.scatter"`},
 		{"a weight of zero", valid + "  pluginConfig: [{name: proxy, args: {topology: {spread: [{key: a, weight: 0}]}}}]", "args.topology.spread[0].weight"},
 		{"a weight in words", valid + "  pluginConfig: [{name: proxy, args: {topology: {spread: [{key: a, weight: high}]}}}]", "topology.spread.weight"},
 		{"a malformed label", valid + "  pluginConfig: [{name: proxy, args: {topology: {require: [a b]}}}]", "args.topology.require[0]"},

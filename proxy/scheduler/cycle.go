@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,7 @@ import (
 type cycle struct {
 	// pod is as it is stored, and effective as upstream's plugins should see it.
 	pod, effective *corev1.Pod
+	began          time.Time
 	// problem is why the pod cannot be placed at all, or nil.
 	problem error
 
@@ -59,7 +61,7 @@ func (s *Scheduler) begin(pod *corev1.Pod, profile string, nodes []fwk.NodeInfo)
 	if latest, err := s.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && latest.UID == pod.UID {
 		pod = latest
 	}
-	c := &cycle{pod: pod, effective: confined(pod)}
+	c := &cycle{pod: pod, effective: confined(pod), began: time.Now()}
 	c.problem = s.gather(c, s.topologies[profile], nodes)
 	if _, known := c.nodes[pod.Status.NominatedNodeName]; !known {
 		c.effective.Status.NominatedNodeName = "" // Upstream takes a missing node for an error.

@@ -111,7 +111,7 @@ func (p *plugin) carryOut(c *cycle, g *gang.Gang, plan gang.Plan) {
 	}
 	if len(plan.Offer) > 0 && p.turns.Take(ref, plan.Choice.Node, time.Now()) {
 		for _, member := range plan.Offer {
-			p.Dispatcher.Offer(member.Pod, p.offerFor(c, plan.Choice))
+			p.offer(c, member.Pod, plan.Choice)
 		}
 	}
 	if plan.Message != "" {

@@ -160,7 +160,7 @@ func (p *plugin) makeRoom(ctx context.Context, state fwk.CycleState, nodes []fwk
 		explain = m.WorthExplaining(c.assessment, choice)
 	})
 	if choice != nil {
-		p.Dispatcher.Offer(c.pod, p.offerFor(c, choice))
+		p.offer(c, c.pod, choice)
 	}
 	if explain {
 		p.Dispatcher.Explain(c.pod, c.assessment.Explain(choice, excluded))

@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 )
@@ -20,6 +24,10 @@ import (
 type keyring struct {
 	cached, live client.Reader
 	self         *rest.Config
+	// plugins are for the Secrets of namespace, which is Outrigger's own. Whoever can
+	// write a kubeconfig chooses the server that gets the plugin's token.
+	plugins   kubeconfig.Plugins
+	namespace string
 
 	mu   sync.Mutex
 	keys map[string]key
@@ -30,6 +38,9 @@ type key struct {
 	ref     v1alpha1.KubeconfigSecret
 	version string
 	access  fleet.Access
+	// These are set instead for a ClusterProfile.
+	profile v1alpha1.ClusterProfileReference
+	readAt  time.Time
 }
 
 func secretMetadata() *metav1.PartialObjectMetadata {
@@ -38,6 +49,9 @@ func secretMetadata() *metav1.PartialObjectMetadata {
 
 func (k *keyring) accessTo(ctx context.Context, target *declared) (fleet.Access, error) {
 	ref := target.spec.KubeconfigSecret
+	if profile := target.spec.ClusterProfile; profile != nil && target.GetNamespace() == "" {
+		return k.accessByProfile(ctx, target.node(), *profile)
+	}
 	if ref == nil {
 		return fleet.SelfAccess(k.self), nil
 	}
@@ -60,10 +74,40 @@ func (k *keyring) accessTo(ctx context.Context, target *declared) (fleet.Access,
 		return fleet.Access{}, fmt.Errorf("reading Secret %s: %w", target.secret(), err)
 	}
 
-	access := fleet.SecretAccess(secret, ref)
+	var plugins kubeconfig.Plugins
+	if target.GetNamespace() == "" && secret.Namespace == k.namespace {
+		plugins = k.plugins
+	}
+	access := fleet.SecretAccess(secret, ref, plugins)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.keys[target.node()] = key{*ref, secret.ResourceVersion, access}
+	k.keys[target.node()] = key{ref: *ref, version: secret.ResourceVersion, access: access}
+	return access, nil
+}
+
+// profileInterval is how often a ClusterProfile is read. Most clusters do not serve
+// them, so they are not watched.
+const profileInterval = 10 * time.Second
+
+func (k *keyring) accessByProfile(ctx context.Context, node string, ref v1alpha1.ClusterProfileReference) (fleet.Access, error) {
+	k.mu.Lock()
+	last := k.keys[node]
+	k.mu.Unlock()
+	if last.profile == ref && last.access.Usable() && time.Since(last.readAt) < profileInterval {
+		return last.access, nil
+	}
+	profile, name := &unstructured.Unstructured{}, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
+	profile.SetAPIVersion("multicluster.x-k8s.io/v1alpha1")
+	profile.SetKind("ClusterProfile")
+	if err := k.live.Get(ctx, name, profile); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+		return fleet.NoAccess(fleet.ReasonProfileUnusable, fmt.Sprintf("ClusterProfile %s cannot be read: %v", name, err)), nil
+	} else if err != nil {
+		return fleet.Access{}, fmt.Errorf("reading ClusterProfile %s: %w", name, err)
+	}
+	access := fleet.ProfileAccess(profile, k.plugins)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.keys[node] = key{profile: ref, readAt: time.Now(), access: access}
 	return access, nil
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/metrics"
 	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
@@ -99,6 +100,8 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	var result ctrl.Result
 	if deleted || !current || state.Problem != nil {
 		result.RequeueAfter = pollInterval
+	} else if target.spec.ClusterProfile != nil {
+		result.RequeueAfter = profileInterval
 	}
 	return result, r.report(ctx, target, state, problem)
 }
@@ -158,6 +161,7 @@ func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
 func (r *reconciler) remove(ctx context.Context, node string) error {
 	r.Fleet.Remove(node)
 	r.keyring.forget(node)
+	metrics.Forget(node)
 	return r.Nodes.Remove(ctx, node)
 }
 
@@ -183,16 +187,22 @@ func (r *reconciler) report(ctx context.Context, target *declared, state *fleet.
 		meta.SetStatusCondition(&target.status.Conditions, ready)
 	}
 	target.status.NodeName = state.Node
+	if gauge := metrics.TargetReady.WithLabelValues(state.Node); problem == nil {
+		gauge.Set(1)
+	} else {
+		gauge.Set(0)
+	}
 	switch {
 	case state.Problem == nil:
-		target.status.ClusterID = state.Summary.ClusterID
+		target.status.ClusterID, target.status.AgentVersion = state.Summary.ClusterID, state.Summary.AgentVersion
+		target.status.RoundTrip, target.status.PoolsAtZero = &metav1.Duration{Duration: state.RoundTrip}, poolsAtZero(state.Spec.ScaleUp.Pools, state.Summary.Pools)
 	case state.Problem.Reason == fleet.ReasonClusterChanged && !r.Dispatcher.HasPods(state.Node):
 		target.status.ClusterID = ""
 	}
 	if equality.Semantic.DeepEqual(before, target.status) {
 		return nil
 	}
-	if ready.Reason != fleet.ReasonConnecting {
+	if old := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionReady); ready.Reason != fleet.ReasonConnecting && (old == nil || old.Reason != ready.Reason) {
 		ctrl.LoggerFrom(ctx).Info("Target's readiness changed", "ready", ready.Status, "reason", ready.Reason, "message", ready.Message)
 	}
 	return r.client.Status().Update(ctx, target.Object)

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/dispatch"
@@ -35,6 +36,9 @@ type Options struct {
 	NodeInformer cache.SharedIndexInformer
 	// Synced is closed when that cache, and the dispatcher's, are complete.
 	Synced <-chan struct{}
+	// Plugins may be used by ClusterProfiles, and by kubeconfigs in Namespace.
+	Plugins   kubeconfig.Plugins
+	Namespace string
 	// Endpoint is this replica's kubelet API, if it has one.
 	Endpoint netip.AddrPort
 	// SilenceTimeout is how long a target may fail before its node is tainted.
@@ -52,7 +56,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		lifetime:     ctx,
 		leadingSince: sync.OnceValue(time.Now),
 		client:       mgr.GetClient(),
-		keyring:      &keyring{cached: mgr.GetCache(), live: mgr.GetAPIReader(), self: mgr.GetConfig(), keys: map[string]key{}},
+		keyring:      &keyring{cached: mgr.GetCache(), live: mgr.GetAPIReader(), self: mgr.GetConfig(), plugins: options.Plugins, namespace: options.Namespace, keys: map[string]key{}},
 	}
 	nodeOfTarget := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{requestFor(declaredOf(obj).node())}

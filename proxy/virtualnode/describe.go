@@ -13,6 +13,7 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1"
 
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/kubeletapi"
 )
@@ -105,7 +106,7 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 		Status: corev1.NodeStatus{
 			Capacity:    current.Status.Capacity,
 			Allocatable: current.Status.Allocatable,
-			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: current.Status.NodeInfo.KubeletVersion},
+			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: current.Status.NodeInfo.KubeletVersion, ContainerRuntimeVersion: version.RuntimePrefix + version.Version},
 		},
 	}
 	if t.Endpoint.IsValid() {

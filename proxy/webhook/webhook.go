@@ -5,12 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	strictjson "sigs.k8s.io/json"
 
+	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/proxy/election"
 )
 
@@ -26,7 +29,7 @@ func New(profiles []string) *admission.Webhook {
 }
 
 func admit(request admission.Request, profiles []string) admission.Response {
-	pod := &corev1.Pod{}
+	pod, began := &corev1.Pod{}, time.Now()
 	unknown, err := strictjson.UnmarshalStrict(request.Object.Raw, pod, strictjson.DisallowUnknownFields)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
@@ -40,8 +43,12 @@ func admit(request admission.Request, profiles []string) admission.Response {
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
+	again := metav1.HasAnnotation(pod.ObjectMeta, election.RecordAnnotation)
 	if err := election.Elect(pod, profiles); err != nil {
 		return admission.Denied(err.Error())
+	}
+	if !again {
+		tracing.Admit(&pod.ObjectMeta, request.Namespace, began)
 	}
 	after, err := json.Marshal(pod)
 	if err != nil {

@@ -1,10 +1,14 @@
 package chaperon
 
 import (
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/internal/text"
 )
 
 func TestVerdictOf(t *testing.T) {
@@ -39,4 +43,24 @@ func TestVerdictOf(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
 		}
 	}
+}
+
+func FuzzVerdictOf(f *testing.F) {
+	f.Add("karpenter", "Nominated", "Pod should schedule on: nodeclaim/a", "7", 1)
+	f.Add("cluster-autoscaler", "NotTriggerScaleUp", "é", "-1", 5000)
+	f.Add("default-scheduler", "FailedScheduling", "", "", 0)
+	f.Fuzz(func(t *testing.T, source, reason, message, version string, repeats int) {
+		event := &corev1.Event{
+			ObjectMeta:          metav1.ObjectMeta{ResourceVersion: version},
+			ReportingController: source, Reason: reason, Message: strings.Repeat(message, min(max(repeats, 0), 5000)),
+		}
+		verdict := verdictOf([]*corev1.Event{event, event})
+		switch {
+		case verdict == nil:
+		case source != "karpenter" && source != "cluster-autoscaler":
+			t.Errorf("%q was taken for an autoscaler", source)
+		case len(verdict.Message) > text.MaxMessage, utf8.ValidString(message) && !utf8.ValidString(verdict.Message):
+			t.Errorf("a status cannot hold %q", verdict.Message)
+		}
+	})
 }

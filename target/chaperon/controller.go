@@ -23,6 +23,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/echo"
+	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -136,6 +137,7 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 			return err
 		}
 		r.echo.Wrote(v.Chaperon, updated.ResourceVersion)
+		trace(v, &step.Status)
 	case Ungate:
 		updated, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, gate)
 		if apierror.IsRefusal(err) && !apierrors.IsNotFound(err) {
@@ -183,4 +185,22 @@ func (r *reconciler) hold(ctx context.Context, v View) error {
 		return r.take(ctx, v, Refused(v, err))
 	}
 	return err
+}
+
+// trace records the step that a new status ends, if any.
+func trace(v View, status *v1alpha1.PodChaperonStatus) {
+	before := &v.Chaperon.Status
+	if v.Pod == nil || before.Phase == status.Phase {
+		return
+	}
+	span := tracing.Span{Target: v.Chaperon.Labels[v1alpha1.SourceNodeLabel], Outcome: string(status.Phase)}
+	switch {
+	case before.Phase == "":
+		span.Name, span.Since = "hold", v.Now
+	case before.Phase == v1alpha1.ChaperonWaiting:
+		span.Name, span.Since = "scale-up", v.Pod.CreationTimestamp.Time
+	default:
+		return
+	}
+	tracing.Record(&v.Pod.ObjectMeta, span)
 }

@@ -128,7 +128,7 @@ func TestNext(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			v := tc.given.view()
-			before := View{v.Chaperon.DeepCopy(), v.Pod.DeepCopy(), nil, now}
+			before := View{v.Chaperon.DeepCopy(), v.Pod.DeepCopy(), nil, nil, now}
 			step := Next(v)
 			got := strings.Join(strings.Fields(fmt.Sprintln(step.Action, step.Status.Phase, step.Status.Reason, step.Status.PodUID)), " ")
 			if step.GracePeriodSeconds != nil {

@@ -41,6 +41,8 @@ type Options struct {
 	ClusterID types.UID
 	// KubernetesVersion is the version of the API server.
 	KubernetesVersion string
+	// AgentVersion is this program's.
+	AgentVersion string
 	// AgentLease is nil when the agent runs without leader election.
 	AgentLease *v1alpha1.LeaseReference
 }
@@ -54,6 +56,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, nodes []*co
 	status := v1alpha1.ClusterSummaryStatus{
 		ClusterID:         opts.ClusterID,
 		KubernetesVersion: opts.KubernetesVersion,
+		AgentVersion:      opts.AgentVersion,
 		AgentLease:        opts.AgentLease,
 		Nodes:             int32(len(seen.usable)),
 		Capacity:          seen.capacity.list(),

@@ -37,6 +37,11 @@ type ClusterSummaryStatus struct {
 	// KubernetesVersion is the version of the API server.
 	KubernetesVersion string `json:"kubernetesVersion"`
 
+	// AgentVersion is the release of Outrigger that wrote this.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	AgentVersion string `json:"agentVersion,omitempty"`
+
 	// AgentLease is the Lease that the agent renews while it works. It is
 	// absent when the agent runs without leader election.
 	// +optional

@@ -42,6 +42,7 @@ type Target struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfigSecret) || !has(self.kubeconfigSecret.__namespace__)",message="a Target reads its Secret from its own namespace: remove kubeconfigSecret.namespace"
+	// +kubebuilder:validation:XValidation:rule="!has(self.clusterProfile)",message="a ClusterProfile is used with the operator's credentials, so only a ClusterTarget can name one"
 	Spec TargetSpec `json:"spec"`
 	// +optional
 	Status TargetStatus `json:"status,omitzero"`
@@ -49,7 +50,7 @@ type Target struct {
 
 // TargetSpec says how to reach a cluster, and what to expect of it.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.self) && self.self) != has(self.kubeconfigSecret)",message="set exactly one of self: true and kubeconfigSecret"
+// +kubebuilder:validation:XValidation:rule="[has(self.self) && self.self, has(self.kubeconfigSecret), has(self.clusterProfile)].exists_one(set, set)",message="set exactly one of self: true, kubeconfigSecret and clusterProfile"
 type TargetSpec struct {
 	// Self makes this very cluster a target. It needs the agent installed here.
 	// +optional
@@ -58,6 +59,10 @@ type TargetSpec struct {
 	// KubeconfigSecret holds the address of the cluster and inline credentials.
 	// +optional
 	KubeconfigSecret *KubeconfigSecret `json:"kubeconfigSecret,omitempty"`
+
+	// ClusterProfile has the address of the cluster, and names a credential plugin.
+	// +optional
+	ClusterProfile *ClusterProfileReference `json:"clusterProfile,omitempty"`
 
 	// ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
 	// node. It is matched, unanchored, against "key=value".
@@ -119,6 +124,16 @@ type KubeconfigSecret struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Context string `json:"context,omitempty"`
+}
+
+// ClusterProfileReference points at a ClusterProfile of multicluster.x-k8s.io.
+type ClusterProfileReference struct {
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
 }
 
 // ScaleUp says whether, and for how long, a pod may wait for new nodes.
@@ -185,6 +200,21 @@ type TargetStatus struct {
 	// change while pods run there.
 	// +optional
 	ClusterID types.UID `json:"clusterID,omitempty"`
+
+	// RoundTrip is about how long a request to the target takes. It changes only when
+	// that has doubled or halved.
+	// +optional
+	RoundTrip *metav1.Duration `json:"roundTrip,omitempty"`
+
+	// PoolsAtZero describes the pools, declared or remembered, that have no node.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	PoolsAtZero []string `json:"poolsAtZero,omitempty"`
+
+	// AgentVersion is the release of Outrigger in the target.
+	// +optional
+	AgentVersion string `json:"agentVersion,omitempty"`
 
 	// Conditions holds Ready, which says why a target takes no pods.
 	// +optional

@@ -14,6 +14,9 @@ const (
 	// SourceAPIAnnotation, with any value, has a pod's containers talk to the source's
 	// API server, as its ServiceAccount there.
 	SourceAPIAnnotation = "outrigger.dev/source-api"
+	// TraceAnnotation holds the W3C traceparent of a pod's trace. A pod that is created
+	// with one continues that trace.
+	TraceAnnotation = "outrigger.dev/traceparent"
 )
 
 // What a PersistentVolumeClaim carries in the source.

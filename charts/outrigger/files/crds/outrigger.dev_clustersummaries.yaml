@@ -78,6 +78,10 @@ spec:
                 - name
                 - namespace
                 type: object
+              agentVersion:
+                description: AgentVersion is the release of Outrigger that wrote this.
+                maxLength: 128
+                type: string
               allocatable:
                 additionalProperties:
                   anyOf:

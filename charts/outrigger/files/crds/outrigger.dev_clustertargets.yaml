@@ -61,6 +61,22 @@ spec:
             description: TargetSpec says how to reach a cluster, and what to expect
               of it.
             properties:
+              clusterProfile:
+                description: ClusterProfile has the address of the cluster, and names
+                  a credential plugin.
+                properties:
+                  name:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               excludedLabelsRegexp:
                 description: |-
                   ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
@@ -346,11 +362,15 @@ spec:
             x-kubernetes-validations:
             - message: 'a ClusterTarget must say where its Secret is: set kubeconfigSecret.namespace'
               rule: '!has(self.kubeconfigSecret) || has(self.kubeconfigSecret.__namespace__)'
-            - message: 'set exactly one of self: true and kubeconfigSecret'
-              rule: (has(self.self) && self.self) != has(self.kubeconfigSecret)
+            - message: 'set exactly one of self: true, kubeconfigSecret and clusterProfile'
+              rule: '[has(self.self) && self.self, has(self.kubeconfigSecret), has(self.clusterProfile)].exists_one(set,
+                set)'
           status:
             description: TargetStatus is what the source knows of a target.
             properties:
+              agentVersion:
+                description: AgentVersion is the release of Outrigger in the target.
+                type: string
               clusterID:
                 description: |-
                   ClusterID is the UID of the target's kube-system namespace. It cannot
@@ -420,6 +440,19 @@ spec:
                 x-kubernetes-list-type: map
               nodeName:
                 description: NodeName is the name of the virtual node.
+                type: string
+              poolsAtZero:
+                description: PoolsAtZero describes the pools, declared or remembered,
+                  that have no node.
+                items:
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
+              roundTrip:
+                description: |-
+                  RoundTrip is about how long a request to the target takes. It changes only when
+                  that has doubled or halved.
                 type: string
             type: object
         required:

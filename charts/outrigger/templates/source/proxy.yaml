@@ -7,6 +7,10 @@
 {{- with .Values.source.apiServerURL }}
 {{- $args = append $args (printf "--api-server-url=%s" .) }}
 {{- end }}
+{{- $plugins := dict "providers" .Values.source.credentialPlugins | toYaml }}
+{{- if .Values.source.credentialPlugins }}
+{{- $args = append $args "--credential-plugins=/etc/outrigger/credential-plugins.yaml" }}
+{{- end }}
 {{- $kubelet := .Values.source.kubeletAPI }}
 {{- with $kubelet.signerName }}
 {{- $args = append $args (printf "--kubelet-signer-name=%s" .) }}
@@ -20,6 +24,10 @@ kind: ConfigMap
 data:
   scheduler.yaml: |
     {{- $config | nindent 4 }}
+  {{- if .Values.source.credentialPlugins }}
+  credential-plugins.yaml: |
+    {{- $plugins | nindent 4 }}
+  {{- end }}
   {{- with $kubelet.clientCA }}
   kubelet-client-ca.crt: {{ quote . }}
   {{- end }}
@@ -30,6 +38,6 @@ data:
   "values" .Values.source
   "args" $args
   "ports" (list (dict "name" "webhook" "containerPort" 9443) (dict "name" "kubelet" "containerPort" 10250))
-  "annotations" (dict "checksum/config" (sha256sum $config))
+  "annotations" (dict "checksum/config" (print $config $plugins | sha256sum))
   "configMap" "outrigger-proxy") }}
 {{- end }}

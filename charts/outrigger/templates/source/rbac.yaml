@@ -82,6 +82,11 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if .Values.source.credentialPlugins }}
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles]
+    verbs: [get]
+  {{- end }}
   {{- if .Values.source.apiServerURL }}
   - apiGroups: [""]
     resources: [serviceaccounts/token]

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"outrigger.dev/outrigger/internal/cli"
+)
+
+var errOutputNeedsDryRun = errors.New("--output prints what would be done: add --dry-run")
+
+func newMigrateCommand(g *globals) *cobra.Command {
+	var file string
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Convert Admiralty's targets and sources",
+		Long: `Create an Outrigger object for each of Admiralty's ClusterTargets, Targets, ClusterSources
+and Sources in this cluster, or in a file, and name each that cannot be converted.
+Admiralty's objects are left as they are. It is safe to run again.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if g.format != "" && !dryRun {
+				return errOutputNeedsDryRun
+			}
+			var cluster *cli.Cluster
+			var namespace string
+			if file == "" || !dryRun {
+				if cluster, namespace, err = g.connect(); err != nil {
+					return err
+				}
+			}
+			var theirs []unstructured.Unstructured
+			if file == "" {
+				theirs, err = cluster.AdmiraltyObjects(cmd.Context())
+			} else if theirs, err = readManifests(cmd, file); err != nil {
+				err = fmt.Errorf("%s: %w", file, err)
+			}
+			if err != nil {
+				return err
+			}
+			ours, unconverted := cli.Convert(theirs)
+			switch {
+			case len(ours) == 0 && unconverted == nil:
+				return errors.New("found no target or source of Admiralty's: choose its cluster with --context, or its manifests with --filename")
+			case dryRun:
+				return errors.Join(g.terminal(cmd).Show(cli.ListOf(ours)), unconverted)
+			default:
+				return errors.Join(cluster.Migrate(cmd.Context(), g.terminal(cmd), ours, namespace), unconverted)
+			}
+		},
+	}
+	cmd.Flags().StringVarP(&file, "filename", "f", "", "manifests to convert in place of the cluster's objects, or - for standard input")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show the objects")
+	return g.addOutput(cmd, "json", "yaml")
+}
+
+func readManifests(cmd *cobra.Command, path string) ([]unstructured.Unstructured, error) {
+	if path == "-" {
+		return cli.ReadManifests(cmd.InOrStdin())
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	return cli.ReadManifests(file)
+}
+
+func newUninstallCommand(g *globals) *cobra.Command {
+	var options cli.UninstallOptions
+	var confirmed bool
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Clear a cluster, so that `helm uninstall` leaves nothing stuck",
+		Long: `Drain and delete this cluster's targets and virtual nodes, and delete its sources, their
+pods and the copies that followed them. Volumes and namespaces stay. It works
+after "helm uninstall" too, and then removes the finalizers itself.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !confirmed && !options.DryRun {
+				return errors.New("this ends every pod that Outrigger runs from or in this cluster: see what would go with --dry-run, then add --yes")
+			}
+			cluster, _, err := g.connect()
+			if err != nil {
+				return err
+			}
+			return cluster.Uninstall(cmd.Context(), g.terminal(cmd), options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&confirmed, "yes", false, "confirm that the pods may end")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "only list what would be deleted")
+	flags.BoolVar(&options.Force, "force", false, "do not wait for pods to be drained")
+	flags.DurationVar(&options.Timeout, "timeout", 11*time.Minute, "how long to wait for that")
+	return cmd
+}

@@ -1,0 +1,263 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/version"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
+)
+
+const (
+	proxyName, webhookName = "outrigger-proxy", "zz-outrigger"
+	// The Kubernetes releases that are supported, by minor version.
+	oldestMinor, newestMinor = 30, 37
+	// maxSkew is well within the minute that the proxy allows for an agent's clock.
+	maxSkew    = 30 * time.Second
+	upgradeFix = "run `helm upgrade` there, which restores the chart's objects"
+)
+
+// installedIn returns the namespace of one of the chart's programs.
+func (c *Cluster) installedIn(ctx context.Context, program string) (string, error) {
+	var binding rbacv1.ClusterRoleBinding
+	if err := c.Get(ctx, client.ObjectKey{Name: program}, &binding); apierrors.IsNotFound(err) || err == nil && len(binding.Subjects) == 0 {
+		return "", fmt.Errorf("there is no ClusterRoleBinding %s: install the chart", program)
+	} else if err != nil {
+		return "", err
+	}
+	return binding.Subjects[0].Namespace, nil
+}
+
+func (c *Cluster) checkSource(ctx context.Context, namespace string) []Check {
+	return []Check{
+		c.checkLeader(ctx, namespace).named("proxy"),
+		c.checkWebhook(ctx).named("webhook"),
+		c.checkCertificate(ctx, namespace).named("certificate"),
+		c.checkPermissions(ctx, "system:serviceaccount:"+namespace+":"+proxyName, "", upgradeFix,
+			"watch pods", "update pods/status", "create pods/binding", "create nodes", "patch nodes/status", "watch secrets", "watch configmaps",
+			"watch clustertargets.outrigger.dev", "create subjectaccessreviews.authorization.k8s.io").named("permissions"),
+		c.checkRelease().named("Kubernetes"),
+	}
+}
+
+// leading reports whether a program holds its lease, by the cluster's own clock.
+func (c *Cluster) leading(ctx context.Context, namespace, program string) (holder string, err error) {
+	var lease coordinationv1.Lease
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: program}, &lease); err != nil {
+		return "", err
+	}
+	ahead, err := c.clockAhead(ctx)
+	age := time.Now().Add(ahead).Sub(ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time)
+	if holder = ptr.Deref(lease.Spec.HolderIdentity, ""); err == nil && (holder == "" || age > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second) {
+		err = errors.New("no replica is renewing the lease")
+	}
+	return holder, err
+}
+
+func (c *Cluster) checkLeader(ctx context.Context, namespace string) Check {
+	holder, err := c.leading(ctx, namespace, proxyName)
+	if err != nil {
+		return failed(err, fmt.Sprintf("see why with `kubectl describe pods --namespace %s --selector app.kubernetes.io/component=proxy`", namespace))
+	}
+	return passed("%s leads", holder)
+}
+
+func (c *Cluster) checkWebhook(ctx context.Context) Check {
+	var namespaces corev1.NamespaceList
+	if err := c.List(ctx, &namespaces); err != nil {
+		return skipped("%v", err)
+	}
+	var refusal error
+	for _, namespace := range namespaces.Items {
+		if !election.NamespaceEnabled(namespace.Labels) || namespace.DeletionTimestamp != nil {
+			continue
+		}
+		pod := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, GenerateName: "outrigger-check-", Annotations: map[string]string{v1alpha1.ElectAnnotation: ""}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "check", Image: "check"}}},
+		}
+		switch refusal = c.Create(ctx, pod, client.DryRunAll); {
+		case refusal == nil && metav1.HasAnnotation(pod.ObjectMeta, election.RecordAnnotation):
+			return passed("it elects a trial pod in %s", namespace.Name)
+		case refusal == nil:
+			return failed(errors.New("a trial pod was not elected"), upgradeFix)
+		case strings.Contains(refusal.Error(), "elect.outrigger.dev"):
+			return failed(refusal, "start the proxy, and let the API server reach port 9443 of its pods")
+		}
+	}
+	if refusal != nil {
+		return skipped("something else refuses the trial pod: %v", refusal)
+	}
+	return skipped("no namespace has the label %s=true", v1alpha1.EnabledLabel)
+}
+
+func (c *Cluster) checkCertificate(ctx context.Context, namespace string) Check {
+	var configuration admissionv1.MutatingWebhookConfiguration
+	if err := c.Get(ctx, client.ObjectKey{Name: webhookName}, &configuration); err != nil {
+		return failed(err, upgradeFix)
+	}
+	var until time.Time
+	for _, webhook := range configuration.Webhooks {
+		bundle, _ := cert.ParseCertsPEM(webhook.ClientConfig.CABundle)
+		for _, certificate := range bundle {
+			if certificate.NotAfter.After(until) {
+				until = certificate.NotAfter
+			}
+		}
+	}
+	if time.Until(until) < 30*24*time.Hour {
+		return failed(errors.New("the webhook has no certificate that lasts another month"),
+			fmt.Sprintf("the proxy renews it in the Secret %s/outrigger-webhook-tls: see that this exists, and that no GitOps tool resets it or the caBundle", namespace))
+	}
+	return passed("the webhook's is valid until %s", until.Format(time.DateOnly))
+}
+
+// checkPermissions asks the cluster's authoriser about a user, or about ourselves for "".
+// Each need is a verb, and a resource as kubectl writes it.
+func (c *Cluster) checkPermissions(ctx context.Context, user, namespace, fix string, needs ...string) Check {
+	var missing []string
+	for _, need := range needs {
+		action := &authorizationv1.ResourceAttributes{Namespace: namespace}
+		action.Verb, action.Resource, _ = strings.Cut(need, " ")
+		action.Resource, action.Subresource, _ = strings.Cut(action.Resource, "/")
+		action.Resource, action.Group, _ = strings.Cut(action.Resource, ".")
+		other := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: action}}
+		own := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: action}}
+		var review client.Object = other
+		if user == "" {
+			review = own
+		}
+		if err := c.Create(ctx, review); err != nil {
+			return skipped("%v", err)
+		}
+		if !other.Status.Allowed && !own.Status.Allowed {
+			missing = append(missing, need)
+		}
+	}
+	if missing != nil {
+		return failed(errors.New("it may not "+strings.Join(missing, ", ")), fix)
+	}
+	return passed("it has the %d that were tried", len(needs))
+}
+
+func (c *Cluster) checkRelease() Check {
+	info, err := c.Clientset.Discovery().ServerVersion()
+	if err != nil {
+		return skipped("%v", err)
+	}
+	return judgeRelease(info.GitVersion)
+}
+
+func judgeRelease(release string) Check {
+	if parsed, err := utilversion.ParseGeneric(release); err != nil || parsed.Minor() < oldestMinor || parsed.Minor() > newestMinor {
+		return failed(fmt.Errorf("%q is not among 1.%d to 1.%d", release, oldestMinor, newestMinor), "upgrade the cluster if it is older, or Outrigger if it is newer")
+	}
+	return passed("%s", release)
+}
+
+// clockAhead returns how far the API server's clock is ahead of ours, to a second.
+func (c *Cluster) clockAhead(ctx context.Context) (time.Duration, error) {
+	httpClient, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return 0, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Clientset.Discovery().RESTClient().Get().AbsPath("/version").URL().String(), nil)
+	if err != nil {
+		return 0, err
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	theirs, err := http.ParseTime(response.Header.Get("Date"))
+	return theirs.Sub(time.Now().Truncate(time.Second)), err
+}
+
+func (c *Cluster) checkTarget(ctx context.Context, t target, pods []*corev1.Pod) []Check {
+	name, ready := t.String()+": ", t.ready()
+	if ready.Status != metav1.ConditionTrue {
+		return []Check{failed(fmt.Errorf("%s: %s", ready.Reason, ready.Message), "do what that says; `kubectl outrigger join` renews the address and the credentials").named(name + "connection")}
+	}
+	checks := []Check{
+		passed("Ready").named(name + "connection"),
+		c.checkVersions(ctx, t).named(name + "versions"),
+		c.checkLogs(ctx, t, pods).named(name + "logs"),
+	}
+	there, err := c.reach(ctx, t)
+	var theirs time.Duration
+	if err == nil {
+		theirs, err = there.clockAhead(ctx)
+	}
+	if err != nil {
+		return append(checks, skipped("it cannot be asked from here: %v", err).named(name+"permissions, clock"))
+	}
+	ours, err := c.clockAhead(ctx)
+	clock := passed("within %s of the source's", (theirs-ours).Abs()+time.Second)
+	if err != nil {
+		clock = skipped("%v", err)
+	} else if skew := (theirs - ours).Abs(); skew > maxSkew {
+		clock = failed(fmt.Errorf("it is %s from the source's", skew), "synchronise both clusters' clocks")
+	}
+	return append(checks, there.checkPermissions(ctx, "", t.GetNamespace(), upgradeFix+", and check its ClusterSource or Source",
+		"create podchaperons.outrigger.dev", "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec",
+	).named(name+"permissions"), clock.named(name+"clock"))
+}
+
+func (c *Cluster) checkVersions(ctx context.Context, t target) Check {
+	var node corev1.Node
+	if err := c.Get(ctx, client.ObjectKey{Name: t.status.NodeName}, &node); err != nil {
+		return skipped("%v", err)
+	}
+	if check := judgeRelease(node.Status.NodeInfo.KubeletVersion); check.Result != resultOK {
+		return check
+	}
+	if proxy := strings.TrimPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, version.RuntimePrefix); proxy != t.status.AgentVersion {
+		return failed(fmt.Errorf("its agent is %q, and the proxy %q", t.status.AgentVersion, proxy), "run `helm upgrade` in the cluster that is behind")
+	}
+	return passed("Kubernetes %s, Outrigger %s", node.Status.NodeInfo.KubeletVersion, t.status.AgentVersion)
+}
+
+func (c *Cluster) checkLogs(ctx context.Context, t target, pods []*corev1.Pod) Check {
+	i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName == t.status.NodeName && pod.Status.Phase == corev1.PodRunning
+	})
+	if i < 0 {
+		return skipped("no pod runs there")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*targetTimeout)
+	defer cancel()
+	pod := pods[i]
+	err := c.Clientset.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name, LimitBytes: new(int64(1))}).Do(ctx).Error()
+	switch {
+	case err == nil:
+		return passed("read those of %s/%s", pod.Namespace, pod.Name)
+	case strings.Contains(err.Error(), t.GetName()+": "):
+		return failed(err, "the proxy was reached, so the fault is in the target: try `kubectl logs` there")
+	case strings.Contains(err.Error(), "x509"):
+		return failed(err, "set the chart value source.kubeletAPI.signerName")
+	case apierrors.IsUnauthorized(err):
+		return failed(err, "set the chart value source.kubeletAPI.clientCA")
+	default:
+		return failed(err, "let the API server reach port 10250 of the proxy's pods")
+	}
+}

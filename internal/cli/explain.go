@@ -1,0 +1,206 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// Explanation is the report of `explain`.
+type Explanation struct {
+	Pod   string          `json:"pod"`
+	Phase corev1.PodPhase `json:"phase"`
+	// Summary is where the pod is, or what it waits for.
+	Summary string `json:"summary"`
+	// Node and Delegate are set once a target has the pod.
+	Node     string `json:"node,omitempty"`
+	Delegate string `json:"delegate,omitempty"`
+	// Deadline is when a pod that waits will try another target.
+	Deadline *metav1.Time `json:"deadline,omitempty"`
+	Answers  []Answer     `json:"answers,omitempty"`
+	Advice   []string     `json:"advice,omitempty"`
+	Timeline []Moment     `json:"timeline"`
+}
+
+// Answer is why a pod is not in one target.
+type Answer struct {
+	Target string `json:"target"`
+	Words  string `json:"words"`
+}
+
+// Moment is a step of a pod's life.
+type Moment struct {
+	Time metav1.Time `json:"time"`
+	What string      `json:"what"`
+}
+
+// Explain needs only the right to read the pod.
+func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explanation, error) {
+	var pod corev1.Pod
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
+		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
+	}
+	return explain(&pod), nil
+}
+
+func explain(pod *corev1.Pod) *Explanation {
+	e := &Explanation{Pod: pod.Namespace + "/" + pod.Name, Phase: pod.Status.Phase, Timeline: timelineOf(pod)}
+	claim, scheduled := protocol.ClaimOf(pod), podstatus.Condition(&pod.Status, corev1.PodScheduled)
+	if claim != nil {
+		e.Node, e.Delegate = claim.Node, claim.Chaperon
+	}
+	switch elected := metav1.HasAnnotation(pod.ObjectMeta, election.RecordAnnotation); {
+	case !elected && metav1.HasLabel(pod.ObjectMeta, v1alpha1.SourceIDLabel):
+		e.Summary = "It is the delegate of " + pod.Annotations[v1alpha1.SourcePodAnnotation] + "."
+		e.Advice = []string{"Explain that pod, in the source."}
+	case !elected && election.Wanted(pod):
+		e.Summary = "It asks to run in a target, but its namespace was not enabled when it was created."
+		e.Advice = []string{fmt.Sprintf("Run `kubectl label namespace %s %s=true`, and create the pod again.", pod.Namespace, v1alpha1.EnabledLabel)}
+	case !elected:
+		e.Summary = "It has not opted in, so this cluster's own scheduler places it."
+		e.Advice = []string{"To run it in a target, create it with the annotation " + v1alpha1.ElectAnnotation + "."}
+	case claim != nil && pod.Spec.NodeName != "" || podstatus.Terminal(&pod.Status):
+		if e.Summary = "It was in no target."; claim != nil {
+			e.Summary = fmt.Sprintf("Its delegate is %s, behind %s.", claim.Chaperon, claim.Node)
+		}
+		if pod.Status.Reason != "" {
+			e.Summary += " " + pod.Status.Reason + ": " + pod.Status.Message
+		}
+	case len(pod.Spec.SchedulingGates) > 0:
+		e.Summary = "It is behind the scheduling gate " + pod.Spec.SchedulingGates[0].Name + ", so no target has been asked."
+		e.Advice = []string{"Ask whatever set that gate, such as a queue, why it keeps the pod."}
+	case scheduled == nil:
+		e.Summary = "The proxy has not said anything of it yet."
+		e.Advice = []string{"If that lasts more than a few seconds, run `kubectl outrigger check`."}
+	default:
+		e.Summary, e.Answers = parseMessage(scheduled.Message)
+		e.Advice = adviceFor(scheduled.Message)
+		if claim != nil && strings.Contains(e.Summary, "until") {
+			e.Deadline = &claim.Deadline
+		}
+	}
+	return e
+}
+
+// answerStart matches " [a, b (tier x): ". An answer may have brackets of its own.
+var answerStart = regexp.MustCompile(` \[((?:[a-z0-9][a-z0-9.-]*(?: \(tier [a-z0-9-]+\))?(?:, )?)+): `)
+
+// parseMessage takes apart what placement's Explain has put together.
+func parseMessage(message string) (headline string, answers []Answer) {
+	starts := slices.DeleteFunc(answerStart.FindAllStringSubmatchIndex(message, -1), func(at []int) bool {
+		return at[0] == 0 || !strings.ContainsAny(message[at[0]-1:at[0]], ".]")
+	})
+	if len(starts) == 0 {
+		return message, nil
+	}
+	for i, at := range starts {
+		end := len(message)
+		if i+1 < len(starts) {
+			end = starts[i+1][0]
+		}
+		for name := range strings.SplitSeq(message[at[2]:at[3]], ", ") {
+			answers = append(answers, Answer{name, strings.TrimSuffix(message[at[1]:end], "]")})
+		}
+	}
+	return message[:starts[0][0]], answers
+}
+
+var remedies = []struct{ sign, advice string }{
+	{"to add a node", "Nothing, if that cluster's autoscaler is at work. A shorter scaleUp.timeout on the target moves the pod sooner."},
+	{"Still waiting", "No autoscaler has delivered. Raise a pool's limit or the cloud's quota, or join another target."},
+	{"may have started the pod", "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it."},
+	{"Insufficient", "Free or add what is insufficient, or ask for less. Declaring scaleUp.pools sends the pod straight to a target that can grow it."},
+	{"exceeded quota", "Raise that ResourceQuota in the target."},
+	{`namespaces "`, "Create the namespace in the target, or install its chart with target.createNamespaces=true."},
+	{"is forbidden", "Change the pod, or what refuses it in the target. It is offered again within 30 s."},
+	{"virtual node(s) didn't match", "Compare the pod's outrigger.dev/target-constraints with `kubectl get nodes --show-labels`."},
+	{"no node matches", "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."},
+	{"PlacementPolic", "See `kubectl get placementpolicies`."},
+	{"the tier ", "See `kubectl get placementpolicies`."},
+	{"no scheduler named", "Start that scheduler in the target, or correct the pod's or the Target's schedulerName."},
+	{"Waiting for more pods", "Create the gang's other pods, or lower the PodGroup's minMember."},
+	{"scheduling gate", "The target's queue has not admitted the pod. Ask it why."},
+}
+
+func adviceFor(message string) (advice []string) {
+	for _, remedy := range remedies {
+		if strings.Contains(message, remedy.sign) && !slices.Contains(advice, remedy.advice) {
+			advice = append(advice, remedy.advice)
+		}
+	}
+	return advice
+}
+
+func timelineOf(pod *corev1.Pod) []Moment {
+	timeline := []Moment{{pod.CreationTimestamp, "created"}}
+	if claim := protocol.ClaimOf(pod); claim != nil {
+		timeline = append(timeline, Moment{claim.Since, "held by " + claim.Node})
+	}
+	add := func(kind corev1.PodConditionType, what string) {
+		if podstatus.IsTrue(&pod.Status, kind) {
+			timeline = append(timeline, Moment{podstatus.Condition(&pod.Status, kind).LastTransitionTime, what})
+		}
+	}
+	add(corev1.PodScheduled, "bound to a node there")
+	for _, container := range pod.Status.ContainerStatuses {
+		if running := container.State.Running; running != nil {
+			timeline = append(timeline, Moment{running.StartedAt, container.Name + " started"})
+		} else if ended := container.State.Terminated; ended != nil {
+			timeline = append(timeline, Moment{ended.StartedAt, container.Name + " started"}, Moment{ended.FinishedAt, fmt.Sprintf("%s exited with %d", container.Name, ended.ExitCode)})
+		}
+	}
+	add(corev1.PodReady, "ready")
+	add(corev1.DisruptionTarget, "disrupted")
+	// The target's clock and whole seconds would put steps out of order, so they are not sorted.
+	return slices.DeleteFunc(timeline, func(m Moment) bool { return m.Time.IsZero() })
+}
+
+// Print implements Report.
+func (e *Explanation) Print(t *Terminal) {
+	tone := map[corev1.PodPhase]colour{corev1.PodPending: yellow, corev1.PodFailed: red}[e.Phase]
+	t.line(cell{bold, e.Pod}, cell{text: " is "}, cell{cmp.Or(tone, green), string(e.Phase)}, cell{text: "."})
+	if len(e.Answers) > 0 {
+		rows := [][]cell{row("TARGET", "WHY NOT THERE")}
+		for _, answer := range e.Answers {
+			rows = append(rows, row(answer.Target, answer.Words))
+		}
+		t.line()
+		t.table(rows)
+		t.line()
+	}
+	if left := time.Until(ptr.Deref(e.Deadline, metav1.Time{}).Time); left > 0 {
+		t.printf("%s That is in %s.", e.Summary, duration.HumanDuration(left))
+	} else {
+		t.printf("%s", e.Summary)
+	}
+	if len(e.Advice) > 0 {
+		t.line()
+		t.line(cell{bold, "What you can do"})
+		for _, advice := range e.Advice {
+			t.printf("  - %s", advice)
+		}
+	}
+	if e.Node != "" && (e.Answers == nil || t.Format == "wide") {
+		rows := [][]cell{row("TIME", "AFTER", "STEP")}
+		for _, moment := range e.Timeline {
+			rows = append(rows, row(moment.Time.Local().Format(time.DateTime), max(moment.Time.Sub(e.Timeline[0].Time.Time), 0).String(), moment.What))
+		}
+		t.line()
+		t.table(rows)
+	}
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/document"
+	"outrigger.dev/outrigger/internal/kubeconfig"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const maxManifestBytes = 16 << 20
+
+var (
+	admiralty = schema.GroupVersion{Group: "multicluster.admiralty.io", Version: "v1alpha1"}
+	// convertible holds the fields of each kind's spec, which mean the same here.
+	convertible = map[string][]string{
+		"ClusterTarget": {"self", "kubeconfigSecret", "excludedLabelsRegexp"},
+		"Target":        {"self", "kubeconfigSecret", "excludedLabelsRegexp"},
+		"ClusterSource": {"userName", "serviceAccount"},
+		"Source":        {"userName", "serviceAccountName"},
+	}
+)
+
+// List is objects as kubectl applies them.
+type List struct {
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Items      []client.Object `json:"items"`
+}
+
+// ListOf wraps objects, which must have their kinds set.
+func ListOf(objects []client.Object) *List {
+	return &List{"v1", "List", append([]client.Object{}, objects...)}
+}
+
+// Print implements Report.
+func (l *List) Print(t *Terminal) {
+	for _, object := range l.Items {
+		t.printf("%s would be created", nameOf(object))
+	}
+}
+
+func nameOf(object client.Object) string {
+	return object.GetObjectKind().GroupVersionKind().Kind + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+// AdmiraltyObjects lists Admiralty's targets and sources in the cluster.
+func (c *Cluster) AdmiraltyObjects(ctx context.Context) ([]unstructured.Unstructured, error) {
+	var found []unstructured.Unstructured
+	for _, kind := range slices.Sorted(maps.Keys(convertible)) {
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(admiralty.WithKind(kind + "List"))
+		if err := c.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
+			return nil, err
+		}
+		found = append(found, list.Items...)
+	}
+	return found, nil
+}
+
+// ReadManifests returns the objects in YAML or JSON, with those of any List.
+func ReadManifests(r io.Reader) ([]unstructured.Unstructured, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxManifestBytes+1))
+	if err == nil && len(data) > maxManifestBytes {
+		err = fmt.Errorf("it has over %d bytes: split it", maxManifestBytes)
+	}
+	var documents [][]byte
+	if err == nil {
+		documents, err = document.All(data)
+	}
+	var objects []unstructured.Unstructured
+	for i, encoded := range documents {
+		// Its error would quote the document, which may be a Secret.
+		decoded, _ := runtime.Decode(unstructured.UnstructuredJSONScheme, encoded)
+		switch decoded := decoded.(type) {
+		case *unstructured.Unstructured:
+			objects = append(objects, *decoded)
+		case *unstructured.UnstructuredList:
+			objects = append(objects, decoded.Items...)
+		default:
+			return nil, fmt.Errorf("document %d is not a Kubernetes object: it needs an apiVersion and a kind", i+1)
+		}
+	}
+	return objects, err
+}
+
+// Convert returns our object for each of Admiralty's, and an error that names each that
+// has none. It passes over objects of other APIs.
+func Convert(objects []unstructured.Unstructured) (converted []client.Object, err error) {
+	for _, theirs := range objects {
+		if theirs.GroupVersionKind().Group != admiralty.Group {
+			continue
+		}
+		if ours, cause := convert(&theirs); cause != nil {
+			err = errors.Join(err, fmt.Errorf("%s is not converted: %w", nameOf(&theirs), cause))
+		} else {
+			converted = append(converted, ours)
+		}
+	}
+	return converted, err
+}
+
+func convert(theirs *unstructured.Unstructured) (client.Object, error) {
+	fields, known := convertible[theirs.GetKind()]
+	if !known {
+		return nil, errors.New("objects of that kind are made afresh as pods run")
+	}
+	spec, _ := theirs.Object["spec"].(map[string]any)
+	spec = maps.Clone(spec)
+	maps.DeleteFunc(spec, func(_ string, value any) bool { return value == nil || value == false || value == "" })
+	for _, field := range slices.Sorted(maps.Keys(spec)) {
+		if !slices.Contains(fields, field) {
+			return nil, fmt.Errorf("spec.%s has no counterpart: remove it", field)
+		}
+	}
+	switch {
+	case spec[fields[0]] == nil && spec[fields[1]] == nil:
+		return nil, fmt.Errorf("it has neither %s nor %s: set one", fields[0], fields[1])
+	case spec["self"] != nil && spec["kubeconfigSecret"] != nil:
+		return nil, errors.New("it has both self and kubeconfigSecret: remove one")
+	}
+	ours := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	ours.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(theirs.GetKind()))
+	ours.SetNamespace(theirs.GetNamespace())
+	ours.SetName(theirs.GetName())
+	ours.SetLabels(theirs.GetLabels())
+	return ours, nil
+}
+
+// Migrate creates converted objects, and leaves those that exist alone. One that names
+// no namespace goes to the one given.
+func (c *Cluster) Migrate(ctx context.Context, t *Terminal, objects []client.Object, namespace string) (err error) {
+	for _, object := range objects {
+		if !strings.HasPrefix(object.GetObjectKind().GroupVersionKind().Kind, "Cluster") && object.GetNamespace() == "" {
+			object.SetNamespace(namespace)
+		}
+		switch cause := c.Create(ctx, object, client.FieldValidation("Strict")); {
+		case cause == nil:
+			t.printf("%s created", nameOf(object))
+			err = errors.Join(err, c.usable(ctx, object.(*unstructured.Unstructured)))
+		case apierrors.IsAlreadyExists(cause):
+			t.printf("%s exists already", nameOf(object))
+		case meta.IsNoMatchError(cause):
+			err = errors.Join(err, fmt.Errorf("%s is not created: install the chart here with the side that has this kind", nameOf(object)))
+		default:
+			err = errors.Join(err, fmt.Errorf("%s is not created: %w", nameOf(object), cause))
+		}
+	}
+	return err
+}
+
+// usable says why a target's kubeconfig, which Admiralty may have accepted, will not do.
+func (c *Cluster) usable(ctx context.Context, object *unstructured.Unstructured) error {
+	var created v1alpha1.Target
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &created); err != nil || created.Spec.KubeconfigSecret == nil {
+		return err
+	}
+	ref, secret := created.Spec.KubeconfigSecret, &corev1.Secret{}
+	err := c.Get(ctx, client.ObjectKey{Namespace: cmp.Or(created.Namespace, ref.Namespace), Name: ref.Name}, secret)
+	if err == nil {
+		_, err = kubeconfig.FromSecret(secret, ref, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("%s will not be Ready as it is: %w", nameOf(object), err)
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	quota "k8s.io/apiserver/pkg/quota/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// Fleet is the report of `status`.
+type Fleet struct {
+	Targets []TargetState `json:"targets"`
+	// Unplaced is the number of pods that wait, and are in no target.
+	Unplaced int `json:"unplaced"`
+}
+
+// TargetState is one target at a glance.
+type TargetState struct {
+	Name              string              `json:"name"`
+	Node              string              `json:"node"`
+	Ready             bool                `json:"ready"`
+	Reason            string              `json:"reason"`
+	Message           string              `json:"message"`
+	Cordoned          bool                `json:"cordoned,omitempty"`
+	RoundTrip         *metav1.Duration    `json:"roundTrip,omitempty"`
+	KubernetesVersion string              `json:"kubernetesVersion,omitempty"`
+	AgentVersion      string              `json:"agentVersion,omitempty"`
+	Free              corev1.ResourceList `json:"free,omitempty"`
+	Total             corev1.ResourceList `json:"total,omitempty"`
+	PoolsAtZero       []string            `json:"poolsAtZero,omitempty"`
+	Running           int                 `json:"running"`
+	Waiting           int                 `json:"waiting"`
+}
+
+// Status describes the targets of a source, and needs no other cluster.
+func (c *Cluster) Status(ctx context.Context) (*Fleet, error) {
+	targets, err := c.targets(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	var nodes corev1.NodeList
+	if err := c.List(ctx, &nodes, client.HasLabels{v1alpha1.VirtualNodeLabel}); err != nil {
+		return nil, err
+	}
+	pods, err := c.proxyPods(ctx, "")
+	return fleetOf(targets, nodes.Items, pods), err
+}
+
+func fleetOf(targets []target, nodes []corev1.Node, pods []*corev1.Pod) *Fleet {
+	fleet, byNode := &Fleet{Targets: make([]TargetState, len(targets))}, map[string]*TargetState{}
+	for i, t := range targets {
+		ready := t.ready()
+		fleet.Targets[i] = TargetState{
+			Name: t.String(), Node: t.status.NodeName, Ready: ready.Status == metav1.ConditionTrue, Reason: ready.Reason, Message: ready.Message,
+			RoundTrip: t.status.RoundTrip, AgentVersion: t.status.AgentVersion, PoolsAtZero: t.status.PoolsAtZero,
+		}
+		byNode[t.status.NodeName] = &fleet.Targets[i]
+	}
+	for _, node := range nodes {
+		if t := byNode[node.Name]; t != nil {
+			t.Cordoned, t.KubernetesVersion, t.Free, t.Total = node.Spec.Unschedulable, node.Status.NodeInfo.KubeletVersion, node.Status.Allocatable, node.Status.Capacity
+		}
+	}
+	for _, pod := range pods {
+		var t *TargetState
+		if claim := protocol.ClaimOf(pod); claim != nil {
+			t = byNode[claim.Node]
+		}
+		switch {
+		case podstatus.Terminal(&pod.Status):
+		case t == nil:
+			fleet.Unplaced++
+		case pod.Spec.NodeName == "":
+			t.Waiting++
+		default:
+			t.Running++
+			t.Free = quota.SubtractWithNonNegativeResult(t.Free, quota.Add(
+				resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}))
+		}
+	}
+	return fleet
+}
+
+// Print implements Report.
+func (f *Fleet) Print(t *Terminal) {
+	if len(f.Targets) == 0 {
+		t.printf("This source has no targets. Add one with `kubectl outrigger join CONTEXT`.")
+		return
+	}
+	header := []string{"TARGET", "STATUS", "RTT", "CPU FREE", "MEMORY FREE", "GPU FREE", "RUNNING", "WAITING", "POOLS AT ZERO"}
+	if t.Format == "wide" {
+		header = append(header, "NODE", "KUBERNETES", "AGENT")
+	}
+	rows := [][]cell{row(header...)}
+	for _, target := range f.Targets {
+		status, roundTrip := cell{green, "Ready"}, "-"
+		switch {
+		case !target.Ready:
+			status = cell{red, target.Reason}
+		case target.Cordoned:
+			status = cell{yellow, "Cordoned"}
+		}
+		if target.Ready && target.RoundTrip != nil {
+			roundTrip = target.RoundTrip.Duration.String()
+		}
+		cells := slices.Concat(
+			[]cell{{text: target.Name}, status, {text: roundTrip}},
+			[]cell{target.gauge(1, "", corev1.ResourceCPU), target.gauge(1<<30, "Gi", corev1.ResourceMemory), target.gauge(1, "", target.gpus()...)},
+			row(fmt.Sprint(target.Running), fmt.Sprint(target.Waiting), strings.Join(target.PoolsAtZero, ", "), target.Node, target.KubernetesVersion, target.AgentVersion),
+		)
+		rows = append(rows, cells[:len(header)])
+	}
+	t.table(rows)
+
+	var notes []string
+	for _, target := range f.Targets {
+		if !target.Ready {
+			notes = append(notes, target.Name+": "+target.Message)
+		}
+	}
+	if f.Unplaced > 0 {
+		notes = append(notes, fmt.Sprintf("Pods in no target: %d. `kubectl outrigger explain POD` says why.", f.Unplaced))
+	}
+	for i, note := range notes {
+		if i == 0 {
+			t.line()
+		}
+		t.printf("%s", note)
+	}
+}
+
+// gpus goes by names such as nvidia.com/gpu, amd.com/gpu and gpu.intel.com/i915.
+func (s *TargetState) gpus() []corev1.ResourceName {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.Total)), func(name corev1.ResourceName) bool {
+		return !strings.HasSuffix(string(name), "/gpu") && !strings.HasPrefix(string(name), "gpu.")
+	})
+}
+
+// gauge shows how much of some resources is free, as a bar that empties.
+func (s *TargetState) gauge(unit float64, suffix string, names ...corev1.ResourceName) cell {
+	const width = 5
+	var free, total float64
+	for _, name := range names {
+		free += s.Free.Name(name, resource.DecimalSI).AsApproximateFloat64() / unit
+		total += s.Total.Name(name, resource.DecimalSI).AsApproximateFloat64() / unit
+	}
+	if total <= 0 {
+		return cell{text: "-"}
+	}
+	filled := min(max(int(math.Ceil(width*free/total)), 0), width)
+	gauge := cell{text: strings.Repeat("█", filled) + strings.Repeat("░", width-filled) + fmt.Sprintf(" %.0f/%.0f%s", math.Floor(free), math.Floor(total), suffix)}
+	if filled <= 1 {
+		gauge.colour = yellow
+	}
+	return gauge
+}

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"outrigger.dev/outrigger/internal/join"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// UninstallOptions say how to clear a cluster.
+type UninstallOptions struct {
+	DryRun bool
+	// Force does not wait for a program that runs.
+	Force bool
+	// Timeout bounds each wait.
+	Timeout time.Duration
+}
+
+// remnant is a kind of object that must go before the chart does.
+type remnant struct {
+	kind     schema.GroupVersionKind
+	selector client.ListOption
+	// program, if it runs, removes our finalizers from them in good order.
+	program string
+}
+
+// remnants are in order: pods are drained while they can be, and sources lose their
+// access before their chaperons go, or they would make new ones.
+func remnants() []remnant {
+	const agent = "outrigger-agent"
+	ours, core, all := v1alpha1.GroupVersion.WithKind, corev1.SchemeGroupVersion.WithKind, client.HasLabels{}
+	copies, joined := client.HasLabels{v1alpha1.SourceIDLabel}, client.MatchingLabels{join.ManagedByLabel: join.Manager}
+	return []remnant{
+		{ours("ClusterTarget"), all, proxyName}, {ours("Target"), all, proxyName},
+		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, ""},
+		{ours("ClusterSource"), all, ""}, {ours("Source"), all, ""},
+		{ours("PodChaperon"), all, ""}, {core("Pod"), copies, agent},
+		{core("ConfigMap"), copies, ""}, {core("Secret"), copies, ""}, {core("ServiceAccount"), copies, ""}, {core("Service"), copies, ""},
+		{schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: "Ingress"}, copies, ""},
+		{schema.GroupVersionKind{Group: "resource.k8s.io", Version: "v1", Kind: "ResourceClaimTemplate"}, copies, ""},
+		{core("Secret"), joined, ""}, {core("ServiceAccount"), joined, ""},
+	}
+}
+
+// Uninstall removes all that would be stuck, or left running, once the chart is gone. It
+// deletes no volume and no namespace. It is safe to repeat, also after `helm uninstall`.
+func (c *Cluster) Uninstall(ctx context.Context, t *Terminal, options UninstallOptions) error {
+	for _, r := range remnants() {
+		objects, err := c.find(ctx, r)
+		if err != nil {
+			return err
+		}
+		if len(objects) == 0 {
+			continue
+		}
+		if options.DryRun {
+			for _, object := range objects {
+				t.printf("%s would be deleted", nameOf(&object))
+			}
+			continue
+		}
+		if err := c.clear(ctx, t, r, objects, options); err != nil {
+			return err
+		}
+		for _, object := range objects {
+			t.printf("%s deleted", nameOf(&object))
+		}
+	}
+	if !options.DryRun {
+		t.printf("Nothing is left to get stuck. Run `helm uninstall`, if you have not yet.")
+	}
+	return nil
+}
+
+func (c *Cluster) find(ctx context.Context, r remnant) ([]unstructured.Unstructured, error) {
+	var list unstructured.UnstructuredList
+	list.SetGroupVersionKind(r.kind.GroupVersion().WithKind(r.kind.Kind + "List"))
+	if err := c.List(ctx, &list, r.selector); err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	// A namespace that a source made needs its default account.
+	return slices.DeleteFunc(list.Items, func(object unstructured.Unstructured) bool {
+		return r.kind.Kind == "ServiceAccount" && object.GetName() == "default"
+	}), nil
+}
+
+func (c *Cluster) clear(ctx context.Context, t *Terminal, r remnant, objects []unstructured.Unstructured, options UninstallOptions) error {
+	for _, object := range objects {
+		if err := c.Delete(ctx, &object); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	if r.program != "" && !options.Force && c.runs(ctx, r.program) {
+		defer t.Busy(fmt.Sprintf("Waiting for %s to end the pods", r.program))()
+		err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, options.Timeout, true, func(ctx context.Context) (bool, error) {
+			left, err := c.find(ctx, r)
+			return !slices.ContainsFunc(left, func(object unstructured.Unstructured) bool {
+				return slices.ContainsFunc(object.GetFinalizers(), isOurs)
+			}), err
+		})
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%s has not finished with each %s in %s: run this again, or add --force, which may leave pods running in targets", r.program, r.kind.Kind, options.Timeout)
+		}
+		return err
+	}
+	if r.program == proxyName {
+		t.line(cell{yellow, "No proxy drains these targets, so their pods may run on. Run `kubectl outrigger uninstall` there, or delete their PodChaperons."})
+	}
+	for _, object := range objects {
+		if err := c.release(ctx, &object); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) runs(ctx context.Context, program string) bool {
+	namespace, err := c.installedIn(ctx, program)
+	if err == nil {
+		_, err = c.leading(ctx, namespace, program)
+	}
+	return err == nil
+}
+
+func isOurs(finalizer string) bool {
+	return strings.HasPrefix(finalizer, v1alpha1.GroupVersion.Group+"/")
+}
+
+// release removes our finalizers from an object, and no others.
+func (c *Cluster) release(ctx context.Context, object *unstructured.Unstructured) error {
+	if !slices.ContainsFunc(object.GetFinalizers(), isOurs) {
+		return nil
+	}
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
+			return err
+		}
+		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), isOurs))
+		return c.Update(ctx, object)
+	})
+}

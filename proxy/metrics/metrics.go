@@ -1,0 +1,60 @@
+// Package metrics defines the source's Prometheus metrics. Their names and labels are a
+// promise. The label target is a virtual node, and every other has a fixed set of values.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	factory = promauto.With(ctrlmetrics.Registry)
+	// From 10 ms to nearly three hours.
+	buckets = prometheus.ExponentialBuckets(0.01, 2.5, 16)
+
+	// Placement is labelled "true" for a pod that had to wait for room.
+	Placement = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "outrigger_placement_duration_seconds", Help: "Time from a pod's creation to its binding.", Buckets: buckets,
+	}, []string{"waited"})
+	// ScaleUp is by target.
+	ScaleUp = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "outrigger_scale_up_duration_seconds", Help: "Time that a candidate waited in the target that then bound it.", Buckets: buckets,
+	}, []string{"target"})
+	// Offers is by target and outcome.
+	Offers = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "outrigger_offers_total", Help: "Offers that have ended, by outcome: Bound, Unschedulable, Refused, Withdrawn, Deleted or Unanswered.",
+	}, []string{"target", "outcome"})
+	// TargetReady is by target.
+	TargetReady = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "outrigger_target_ready", Help: "Whether a target is Ready.",
+	}, []string{"target"})
+	// RoundTrip is by target.
+	RoundTrip = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "outrigger_target_round_trip_seconds", Help: "Time that the last probe of a target took.",
+	}, []string{"target"})
+
+	waiting = prometheus.NewDesc("outrigger_waiting_pods", "Pods that are not placed, by what they wait for.", []string{"reason"}, nil)
+)
+
+// CountWaiting has count called at each scrape.
+func CountWaiting(count func() map[string]int) error {
+	return ctrlmetrics.Registry.Register(waitingCollector(count))
+}
+
+type waitingCollector func() map[string]int
+
+func (waitingCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- waiting }
+
+func (count waitingCollector) Collect(metrics chan<- prometheus.Metric) {
+	for reason, pods := range count() {
+		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pods), reason)
+	}
+}
+
+// Forget drops the series of a target that is gone.
+func Forget(target string) {
+	for _, vector := range []*prometheus.MetricVec{ScaleUp.MetricVec, Offers.MetricVec, TargetReady.MetricVec, RoundTrip.MetricVec} {
+		vector.DeletePartialMatch(prometheus.Labels{"target": target})
+	}
+}
