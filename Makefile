@@ -72,6 +72,14 @@ image: ## Build the container image with Docker; IMAGE names it
 image-archive: build ## Write the same image to bin/outrigger-image.tar, without Docker
 	go run ./hack/image --binary bin/outrigger --tag $(IMAGE) --output bin/outrigger-image.tar
 
+DIST        ?= dist
+PLATFORMS   ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+RELEASE_URL ?= https://example.com/outrigger/$(VERSION)
+
+.PHONY: release
+release: bin/helm ## Write the plugin's archives, the images, the chart and a krew manifest to DIST
+	@VERSION='$(VERSION)' DIST='$(DIST)' PLATFORMS='$(PLATFORMS)' RELEASE_URL='$(RELEASE_URL)' MODULE=$(MODULE) LDFLAGS='$(LDFLAGS)' hack/release.sh
+
 ##@ Try
 
 .PHONY: demo
@@ -124,9 +132,10 @@ chaos: build ## Run PODS pods through FAULTS faults, chosen by SEED, and check t
 	go test -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -pods $(PODS) -faults $(FAULTS)
 
 .PHONY: generate
-generate: bin/controller-gen ## Generate the deep-copy functions and the CRDs
+generate: bin/controller-gen ## Generate the deep-copy functions, the CRDs and the references
 	bin/controller-gen object paths=./pkg/apis/...
 	hack/generate-crds.sh $(CRD_DIR)
+	hack/generate-docs.sh docs
 
 # Generated files are compared with fresh ones, not with git, so this works in a dirty tree.
 .PHONY: verify
@@ -134,6 +143,8 @@ verify: bin/controller-gen ## Check that generated files, go.mod and formatting 
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
 	hack/generate-crds.sh "$$fresh" && \
 	diff -ru $(CRD_DIR) "$$fresh" || { echo "The CRDs are out of date: run make generate"; exit 1; }
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && hack/generate-docs.sh "$$fresh" && \
+	diff -u docs/api.md "$$fresh" && diff -u docs/cli.md "$$fresh" || { echo "The references are out of date: run make generate"; exit 1; }
 	@for file in $$(find pkg/apis -name zz_generated.deepcopy.go); do \
 	  bin/controller-gen object paths=./$$(dirname $$file) output:stdout | diff -u $$file - || \
 	    { echo "$$file is out of date: run make generate"; exit 1; }; \

@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/e2e/realnode"
 	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
 )
 
 // replicas counts the chart's defaults: two of the proxy and two of the agent.
@@ -19,17 +19,16 @@ const replicas = 4
 
 func TestHelmInstallsAndUpgradesUnderARunningPod(t *testing.T) {
 	f := fixture.New(t, shared)
-	loadImage(f)
+	unpackRelease(f)
 
 	start := time.Now()
 	install(f)
 	t.Logf("helm install: %s", time.Since(start))
-	self := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: f.Source.Name}, Spec: v1alpha1.TargetSpec{Self: true}}
-	f.Create(f.Source, self)
-	f.AwaitReady(self, "Connected")
+	plugin(f, "join", f.Source.Name)
 
 	pod, delegate := runPod(f, "before")
 	wantHealthy(f, ownPods(f))
+	f.Must(fixture.Contains(plugin(f, "check"), "Outrigger "+version, "read those of"))
 
 	start = time.Now()
 	helm(f, "upgrade", "--reset-then-reuse-values", "--set", "source.podAnnotations.upgraded=yes,target.podAnnotations.upgraded=yes")
@@ -48,6 +47,11 @@ func TestHelmInstallsAndUpgradesUnderARunningPod(t *testing.T) {
 	wantHealthy(f, ownPods(f))
 	wantUndisturbed(f, pod)
 	wantUndisturbed(f, delegate)
+
+	plugin(f, "uninstall", "--yes")
+	f.Run("helm", "uninstall", "outrigger", "--namespace", lab.Namespace)
+	f.AwaitGone(f.Source, delegate)
+	f.AwaitGone(f.Source, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}})
 }
 
 // runPod returns a proxy pod and its delegate, once the container has printed something.

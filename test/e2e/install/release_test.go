@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,20 +16,40 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-const repository, tag = "lab.outrigger.dev/outrigger", "e2e"
+const version = "0.0.1-e2e"
 
-// loadImage makes an image of bin/outrigger, as `make image-archive` does, and gives it to the node.
-func loadImage(f *fixture.Fixture) {
+// dist holds the release under test, outside the checkout.
+var dist string
+
+// unpackRelease makes a release for this machine, unpacks its plugin, and gives the node its image.
+func unpackRelease(f *fixture.Fixture) {
 	f.Helper()
-	path := filepath.Join(f.TempDir(), "image.tar")
-	build := exec.Command("go", "run", "./hack/image", "--tag", repository+":"+tag, "--output", path)
-	build.Dir, build.Stderr = root(f), f.Output()
-	f.Must(build.Run())
+	dist = f.TempDir()
+	run(f, root(f), "make", "release", "VERSION="+version, "DIST="+dist, "PLATFORMS=linux/"+runtime.GOARCH)
+	run(f, dist, "sha256sum", "--check", "--strict", "checksums.txt")
+	run(f, dist, "tar", "-xzf", "kubectl-outrigger_"+version+"_linux_"+runtime.GOARCH+".tar.gz")
 
-	archive, err := os.Open(path)
+	archive, err := os.Open(filepath.Join(dist, "outrigger-image_"+version+"_"+runtime.GOARCH+".tar"))
 	f.Must(err)
 	defer archive.Close()
 	f.Must(node.Import(f.Ctx, archive))
+}
+
+func run(f *fixture.Fixture, dir, program string, args ...string) string {
+	f.Helper()
+	command := exec.CommandContext(f.Ctx, program, args...)
+	command.Dir = dir
+	out, err := command.CombinedOutput()
+	if err != nil {
+		f.Fatalf("%s %v: %v\n%s", program, args, err, out)
+	}
+	return string(out)
+}
+
+// plugin runs the release's kubectl-outrigger.
+func plugin(f *fixture.Fixture, args ...string) string {
+	f.Helper()
+	return run(f, dist, "./kubectl-outrigger", append(args, "--kubeconfig", f.Kubeconfig)...)
 }
 
 // install installs both sides on the real node, under the restricted Pod Security profile.
@@ -40,14 +61,14 @@ func install(f *fixture.Fixture) {
 	var pinned corev1.Pod
 	realnode.Pinned(&pinned)
 	side := lab.Values{"nodeSelector": pinned.Spec.NodeSelector, "tolerations": pinned.Spec.Tolerations}
-	values, err := json.Marshal(lab.Values{"image": lab.Values{"repository": repository, "tag": tag}, "source": side, "target": side})
+	values, err := json.Marshal(lab.Values{"image": lab.Values{"repository": "outrigger"}, "source": side, "target": side})
 	f.Must(err)
 	helm(f, "install", "--set-json", string(values))
 }
 
 func helm(f *fixture.Fixture, verb string, flags ...string) {
 	f.Helper()
-	chart := filepath.Join(root(f), "charts", "outrigger")
+	chart := filepath.Join(dist, "outrigger-"+version+".tgz")
 	f.Run("helm", append([]string{verb, "outrigger", chart, "--namespace", lab.Namespace, "--wait", "--timeout", "3m"}, flags...)...)
 }
 
