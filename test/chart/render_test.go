@@ -170,3 +170,19 @@ func TestBadValuesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestMonitoringIsOptional(t *testing.T) {
+	kinds := func(rendered manifests) (found []string) {
+		for key, object := range rendered {
+			if strings.HasPrefix(object.GetAPIVersion(), "monitoring.coreos.com/") || object.GetLabels()["grafana_dashboard"] != "" {
+				kind, _, _ := strings.Cut(key, "/")
+				found = append(found, kind)
+			}
+		}
+		slices.Sort(found)
+		return found
+	}
+	expect(t, "by default", nil, kinds(render(t)))
+	expect(t, "when asked for", []string{"ConfigMap", "PrometheusRule", "ServiceMonitor"},
+		kinds(render(t, "--set=monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true")))
+}

@@ -133,7 +133,8 @@ func TestSourceGrantsTheLeastAndTargetServesOneNamespace(t *testing.T) {
 		{Namespace: other.Namespace, Verb: "list", Group: group, Resource: "podchaperons"},
 		{Namespace: f.Namespace, Verb: "update", Group: group, Resource: "podchaperons", Subresource: "status"},
 		{Namespace: f.Namespace, Verb: "create", Resource: "pods"},
-		{Namespace: f.Namespace, Verb: "get", Resource: "secrets"},
+		{Namespace: other.Namespace, Verb: "get", Resource: "secrets"},
+		{Namespace: f.Namespace, Verb: "delete", Resource: "persistentvolumeclaims"},
 		{Verb: "list", Resource: "nodes"},
 		{Verb: "update", Group: group, Resource: "clustersummaries"},
 	} {

@@ -49,14 +49,13 @@ func shunning(pod *corev1.Pod) {
 }
 
 // addRoomOnPaper adds a node with free devices, and a rival that no summary shows.
-func addRoomOnPaper(f *fixture.Fixture, target *lab.Cluster) *corev1.Pod {
+func addRoomOnPaper(f *fixture.Fixture, target *lab.Cluster) {
 	f.Helper()
 	node := f.AddDevices(target, 4)
 	rival := f.Pod("rival", fixture.NotElected, fixture.Labelled("role", "rival"))
 	rival.Spec.NodeName = node.Name
 	f.CreateForNow(target, rival)
 	f.Await(target, rival, "runs", func() error { return fixture.Want(fixture.Ready(rival), "it is %s", rival.Status.Phase) })
-	return rival
 }
 
 func preferring(target *lab.Cluster) fixture.PodOption {

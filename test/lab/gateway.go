@@ -128,7 +128,7 @@ func (g *Gateway) write(request *http.Request) (*http.Response, error) {
 	go func() {
 		defer close(landed)
 		defer g.landed(fate)
-		response, err = g.deliver(request, fate)
+		response, err = g.deliver(request, fate) //nolint:bodyclose // The caller, or the request's context, closes it.
 	}()
 	if fate.hangUp {
 		return nil, http.ErrAbortHandler

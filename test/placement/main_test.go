@@ -87,7 +87,7 @@ func scale(f *fixture.Fixture, d *appsv1.Deployment, replicas int32) {
 // record returns a function that gives every change to the namespace's pods since.
 func record(f *fixture.Fixture) func() []history.Event {
 	f.Helper()
-	recorder, err := history.Record(f.TB.Context(), f.Lab, f.Namespace)
+	recorder, err := history.Record(f.Context(), f.Lab, f.Namespace)
 	f.Must(err)
 	return func() []history.Event {
 		f.Helper()

@@ -1,0 +1,43 @@
+package operating
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+// The quick start makes its own lab, whose programs `make test` has built.
+func TestQuickStart(t *testing.T) {
+	root, err := lab.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := os.ReadFile(filepath.Join(root, "docs", "quickstart.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	for _, name := range []string{"bin", "examples"} {
+		if err := os.Symlink(filepath.Join(root, name), filepath.Join(dir, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	script := []byte("trap 'bin/lab down --dir .lab' EXIT\n")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+		script = append(script, block[1]...)
+	}
+	shell := exec.CommandContext(t.Context(), "sh", "-exc", string(script))
+	shell.Dir = dir
+	out, err := shell.CombinedOutput()
+	if t.Logf("%s", out); err != nil {
+		t.Fatal(err)
+	}
+	if err := fixture.Contains(string(out), "GPU FREE", "job.batch/train condition met", "train exited with 0", "is drained and deleted"); err != nil {
+		t.Error(err)
+	}
+}
