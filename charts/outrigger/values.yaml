@@ -46,7 +46,7 @@ source:
   apiServerURL: ""
 
   # Exec plugins that ClusterTargets and ClusterProfiles may use. Add the programs to the image.
-  # For example: [{name: aws, execConfig: {command: /aws, apiVersion: client.authentication.k8s.io/v1beta1}}]
+  # For example: [{name: gke, execConfig: {command: /gke-gcloud-auth-plugin, apiVersion: client.authentication.k8s.io/v1beta1}}]
   credentialPlugins: []
 
   # The endpoint behind kubectl logs, exec and top.

@@ -50,6 +50,17 @@ func (g *globals) addOutput(cmd *cobra.Command, formats ...string) *cobra.Comman
 	return cmd
 }
 
+// clusterWide keeps a user from thinking that -n confines a command.
+func (g *globals) clusterWide(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if g.namespace != "" {
+			return fmt.Errorf("%s acts on every namespace: remove --namespace", cmd.Name())
+		}
+		return nil
+	}
+	return cmd
+}
+
 func (g *globals) terminal(cmd *cobra.Command) *cli.Terminal {
 	return &cli.Terminal{Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr(), Format: g.format}
 }

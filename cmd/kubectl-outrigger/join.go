@@ -99,6 +99,7 @@ func printPlan(cmd *cobra.Command, g *globals, opts join.Options, side string) e
 func newUnjoinCommand(g *globals) *cobra.Command {
 	var opts join.Options
 	var dryRun, sourceOnly bool
+	var side string
 	cmd := &cobra.Command{
 		Use:   "unjoin NAME",
 		Short: "Drain a target, and remove it",
@@ -117,7 +118,15 @@ delete its kubeconfig, and revoke the source's access in the target. It is safe 
 					return fmt.Errorf("%w: name the target's context with --target-context, or add --source-only", err)
 				}
 			}
-			return join.Undo(cmd.Context(), opts, dryRun)
+			switch {
+			case g.format == "" && side == "":
+				return join.Undo(cmd.Context(), opts, dryRun)
+			case !dryRun || g.format == "" || sourceOnly:
+				return errors.New("to print the objects that would go, use --dry-run and --output, without --source-only")
+			default:
+				opts.Progress = nil
+				return printPlan(cmd, g, opts, side)
+			}
 		},
 	}
 	flags := cmd.Flags()
@@ -126,5 +135,6 @@ delete its kubeconfig, and revoke the source's access in the target. It is safe 
 	flags.BoolVar(&dryRun, "dry-run", false, "only say what would be deleted")
 	flags.DurationVar(&opts.Timeout, "timeout", 11*time.Minute, "how long to wait for the drain")
 	_ = cmd.RegisterFlagCompletionFunc("target-context", g.completeContexts)
-	return cmd
+	flags.StringVar(&side, "side", "", "with --dry-run and --output, show the objects of the source or of the target only")
+	return g.addOutput(cmd, "json", "yaml")
 }

@@ -45,6 +45,9 @@ Admiralty's objects are left as they are. It is safe to run again.`,
 				return err
 			}
 			ours, unconverted := cli.Convert(theirs)
+			if cluster != nil {
+				unconverted = errors.Join(unconverted, cluster.Vet(cmd.Context(), ours, namespace))
+			}
 			switch {
 			case len(ours) == 0 && unconverted == nil:
 				return errors.New("found no target or source of Admiralty's: choose its cluster with --context, or its manifests with --filename")

@@ -40,8 +40,8 @@ func newRootCommand() *cobra.Command {
 	root.CompletionOptions.DisableDefaultCmd = true
 	g := newGlobals(root)
 	root.AddCommand(
-		newJoinCommand(g), newUnjoinCommand(g), newStatusCommand(g), newExplainCommand(g), newChaperonsCommand(g),
-		newCheckCommand(g), newMigrateCommand(g), newUninstallCommand(g), newManualCommand(),
+		g.clusterWide(newJoinCommand(g)), g.clusterWide(newUnjoinCommand(g)), g.clusterWide(newUninstallCommand(g)),
+		newStatusCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
 		&cobra.Command{
 			Use:   "version",
 			Short: "Print the version of this plugin",

@@ -63,7 +63,7 @@ func (c *Cluster) Chaperons(ctx context.Context, namespace string) (*Chaperons, 
 	var asking sync.WaitGroup
 	for i, t := range targets {
 		asking.Go(func() {
-			there, err := c.reach(ctx, t)
+			there, _, err := c.reach(ctx, t)
 			if err == nil {
 				err = there.List(ctx, &lists[i], client.InNamespace(cmp.Or(t.GetNamespace(), namespace)),
 					client.MatchingLabels{v1alpha1.SourceIDLabel: id, v1alpha1.SourceNodeLabel: t.status.NodeName})

@@ -36,11 +36,13 @@ const (
 	upgradeFix = "run `helm upgrade` there, which restores the chart's objects"
 )
 
+var errNotInstalled = errors.New("install the chart")
+
 // installedIn returns the namespace of one of the chart's programs.
 func (c *Cluster) installedIn(ctx context.Context, program string) (string, error) {
 	var binding rbacv1.ClusterRoleBinding
 	if err := c.Get(ctx, client.ObjectKey{Name: program}, &binding); apierrors.IsNotFound(err) || err == nil && len(binding.Subjects) == 0 {
-		return "", fmt.Errorf("there is no ClusterRoleBinding %s: install the chart", program)
+		return "", fmt.Errorf("there is no ClusterRoleBinding %s: %w", program, errNotInstalled)
 	} else if err != nil {
 		return "", err
 	}
@@ -203,7 +205,7 @@ func (c *Cluster) checkTarget(ctx context.Context, t target, pods []*corev1.Pod)
 		c.checkVersions(ctx, t).named(name + "versions"),
 		c.checkLogs(ctx, t, pods).named(name + "logs"),
 	}
-	there, err := c.reach(ctx, t)
+	there, asSource, err := c.reach(ctx, t)
 	var theirs time.Duration
 	if err == nil {
 		theirs, err = there.clockAhead(ctx)
@@ -218,9 +220,12 @@ func (c *Cluster) checkTarget(ctx context.Context, t target, pods []*corev1.Pod)
 	} else if skew := (theirs - ours).Abs(); skew > maxSkew {
 		clock = failed(fmt.Errorf("it is %s from the source's", skew), "synchronise both clusters' clocks")
 	}
-	return append(checks, there.checkPermissions(ctx, "", t.GetNamespace(), upgradeFix+", and check its ClusterSource or Source",
-		"create podchaperons.outrigger.dev", "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec",
-	).named(name+"permissions"), clock.named(name+"clock"))
+	permissions := skipped("the source's credentials cannot be used from here")
+	if asSource {
+		permissions = there.checkPermissions(ctx, "", t.GetNamespace(), upgradeFix+", and check its ClusterSource or Source",
+			"create podchaperons.outrigger.dev", "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec")
+	}
+	return append(checks, permissions.named(name+"permissions"), clock.named(name+"clock"))
 }
 
 func (c *Cluster) checkVersions(ctx context.Context, t target) Check {

@@ -95,29 +95,42 @@ func (c *Cluster) targets(ctx context.Context, namespace string) ([]target, erro
 }
 
 // reach connects to a target as the source does. Where that takes a plugin, it uses
-// the user's context of the target's name.
-func (c *Cluster) reach(ctx context.Context, t target) (*Cluster, error) {
+// the user's context of the target's name, if that is the same cluster.
+func (c *Cluster) reach(ctx context.Context, t target) (there *Cluster, asSource bool, err error) {
 	if t.spec.Self {
-		return c, nil
+		return c, false, nil
 	}
-	var config *rest.Config
-	err := fmt.Errorf("it has no kubeconfig, and you have no context named %s", t.GetName())
+	connect := func(config *rest.Config, err error) (*Cluster, error) {
+		if err != nil {
+			return nil, err
+		}
+		config.Timeout = targetTimeout
+		return Connect(config)
+	}
+	err = fmt.Errorf("it has no kubeconfig, and your context %s is missing or another cluster", t.GetName())
 	if ref := t.spec.KubeconfigSecret; ref != nil {
-		var secret corev1.Secret
-		if err = c.Get(ctx, client.ObjectKey{Namespace: cmp.Or(t.GetNamespace(), ref.Namespace), Name: ref.Name}, &secret); err == nil {
-			config, err = kubeconfig.FromSecret(&secret, ref, nil)
+		if there, err = connect(c.configFrom(ctx, t.GetNamespace(), *ref)); err == nil {
+			return there, true, nil
 		}
 	}
-	if err != nil && c.Context != nil {
-		if own, ownErr := c.Context(t.GetName()); ownErr == nil {
-			config, err = own, nil
+	if c.Context != nil && t.GetNamespace() == "" {
+		if own, ownErr := connect(c.Context(t.GetName())); ownErr == nil {
+			if id, _ := own.id(ctx); id != "" && id == string(t.status.ClusterID) {
+				return own, false, nil
+			}
 		}
 	}
-	if err != nil {
+	return nil, false, err
+}
+
+// configFrom reads the kubeconfig of a target of a namespace, or of a ClusterTarget for "".
+func (c *Cluster) configFrom(ctx context.Context, namespace string, ref v1alpha1.KubeconfigSecret) (*rest.Config, error) {
+	var secret corev1.Secret
+	if err := c.Get(ctx, client.ObjectKey{Namespace: cmp.Or(namespace, ref.Namespace), Name: ref.Name}, &secret); err != nil {
 		return nil, err
 	}
-	config.Timeout = targetTimeout
-	return Connect(config)
+	ref.Key = cmp.Or(ref.Key, "config")
+	return kubeconfig.FromSecret(&secret, &ref, nil)
 }
 
 func (c *Cluster) id(ctx context.Context) (string, error) {

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/document"
-	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -27,6 +26,8 @@ const maxManifestBytes = 16 << 20
 
 var (
 	admiralty = schema.GroupVersion{Group: "multicluster.admiralty.io", Version: "v1alpha1"}
+	// A GitOps tool would prune an object that has its label and is not in git.
+	trackingLabel = regexp.MustCompile(`^app\.kubernetes\.io/(instance|managed-by)$|(helm\.sh|argoproj\.io|fluxcd\.io)/`)
 	// convertible holds the fields of each kind's spec, which mean the same here.
 	convertible = map[string][]string{
 		"ClusterTarget": {"self", "kubeconfigSecret", "excludedLabelsRegexp"},
@@ -138,7 +139,10 @@ func convert(theirs *unstructured.Unstructured) (client.Object, error) {
 	ours.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(theirs.GetKind()))
 	ours.SetNamespace(theirs.GetNamespace())
 	ours.SetName(theirs.GetName())
-	ours.SetLabels(theirs.GetLabels())
+	labels := theirs.GetLabels()
+	if maps.DeleteFunc(labels, func(key, _ string) bool { return trackingLabel.MatchString(key) }); len(labels) > 0 {
+		ours.SetLabels(labels)
+	}
 	return ours, nil
 }
 
@@ -152,7 +156,6 @@ func (c *Cluster) Migrate(ctx context.Context, t *Terminal, objects []client.Obj
 		switch cause := c.Create(ctx, object, client.FieldValidation("Strict")); {
 		case cause == nil:
 			t.printf("%s created", nameOf(object))
-			err = errors.Join(err, c.usable(ctx, object.(*unstructured.Unstructured)))
 		case apierrors.IsAlreadyExists(cause):
 			t.printf("%s exists already", nameOf(object))
 		case meta.IsNoMatchError(cause):
@@ -164,19 +167,20 @@ func (c *Cluster) Migrate(ctx context.Context, t *Terminal, objects []client.Obj
 	return err
 }
 
-// usable says why a target's kubeconfig, which Admiralty may have accepted, will not do.
-func (c *Cluster) usable(ctx context.Context, object *unstructured.Unstructured) error {
-	var created v1alpha1.Target
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &created); err != nil || created.Spec.KubeconfigSecret == nil {
-		return err
+// Vet names the converted targets whose kubeconfig, which Admiralty may have accepted, will not do.
+func (c *Cluster) Vet(ctx context.Context, objects []client.Object, namespace string) (err error) {
+	for _, object := range objects {
+		var converted v1alpha1.Target
+		cause := runtime.DefaultUnstructuredConverter.FromUnstructured(object.(*unstructured.Unstructured).Object, &converted)
+		if converted.Kind == "Target" {
+			converted.Namespace = cmp.Or(converted.Namespace, namespace)
+		}
+		if ref := converted.Spec.KubeconfigSecret; cause == nil && ref != nil {
+			_, cause = c.configFrom(ctx, converted.Namespace, *ref)
+		}
+		if cause != nil {
+			err = errors.Join(err, fmt.Errorf("%s needs attention: %w", nameOf(object), cause))
+		}
 	}
-	ref, secret := created.Spec.KubeconfigSecret, &corev1.Secret{}
-	err := c.Get(ctx, client.ObjectKey{Namespace: cmp.Or(created.Namespace, ref.Namespace), Name: ref.Name}, secret)
-	if err == nil {
-		_, err = kubeconfig.FromSecret(secret, ref, nil)
-	}
-	if err != nil {
-		return fmt.Errorf("%s will not be Ready as it is: %w", nameOf(object), err)
-	}
-	return nil
+	return err
 }

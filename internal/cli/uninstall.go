@@ -98,12 +98,19 @@ func (c *Cluster) find(ctx context.Context, r remnant) ([]unstructured.Unstructu
 }
 
 func (c *Cluster) clear(ctx context.Context, t *Terminal, r remnant, objects []unstructured.Unstructured, options UninstallOptions) error {
+	var orderly bool
+	if r.program != "" && !options.Force {
+		var err error
+		if orderly, err = c.runs(ctx, r.program); err != nil {
+			return fmt.Errorf("%s is installed, and cannot be seen to run (%w): try again, or add --force, which may leave pods running in targets", r.program, err)
+		}
+	}
 	for _, object := range objects {
 		if err := c.Delete(ctx, &object); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
-	if r.program != "" && !options.Force && c.runs(ctx, r.program) {
+	if orderly {
 		defer t.Busy(fmt.Sprintf("Waiting for %s to end the pods", r.program))()
 		err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, options.Timeout, true, func(ctx context.Context) (bool, error) {
 			left, err := c.find(ctx, r)
@@ -127,12 +134,16 @@ func (c *Cluster) clear(ctx context.Context, t *Terminal, r remnant, objects []u
 	return nil
 }
 
-func (c *Cluster) runs(ctx context.Context, program string) bool {
+// runs reports false, without an error, only for a program that has been uninstalled.
+func (c *Cluster) runs(ctx context.Context, program string) (bool, error) {
 	namespace, err := c.installedIn(ctx, program)
+	if errors.Is(err, errNotInstalled) {
+		return false, nil
+	}
 	if err == nil {
 		_, err = c.leading(ctx, namespace, program)
 	}
-	return err == nil
+	return err == nil, err
 }
 
 func isOurs(finalizer string) bool {

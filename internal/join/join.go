@@ -80,6 +80,13 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	twins, err := j.twins(ctx)
+	if err != nil {
+		return err
+	}
+	if j.Rotate && len(twins) > 0 {
+		return fmt.Errorf("ClusterTarget %s is the same cluster, and would lose its token: unjoin it first", twins[0])
+	}
 	wanted, err := j.prepareAccess(ctx, previous)
 	if err != nil {
 		return err
@@ -89,7 +96,14 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	if err = j.awaitTarget(ctx, target); err == nil {
-		j.warnOfTwins(ctx)
+		for _, twin := range twins {
+			j.reportf("Warning: ClusterTarget %s is the same cluster, so its room is counted twice", twin)
+		}
+		if wanted.secret != nil && j.isDeclared(previous) && !sameSecret(j.declaredSecret(), wanted.secret) {
+			if wanted, err = j.moveToDeclared(ctx, wanted); err != nil {
+				return err
+			}
+		}
 	}
 	if err = errors.Join(err, j.settle(ctx, previous, wanted, err == nil)); err != nil || !j.Rotate || wanted.secret == nil {
 		return err
@@ -126,7 +140,7 @@ func (j *joiner) prepareAccess(ctx context.Context, previous *v1alpha1.ClusterTa
 	if err != nil {
 		return access{}, err
 	}
-	asked := override{server: j.Server, tlsServerName: j.TLSServerName}.orRememberedBy(previous)
+	asked := override{server: j.Server, tlsServerName: j.TLSServerName}.orRememberedBy(previous, j.isDeclared(previous))
 	endpoint, err := chooseEndpoint(seen, asked, identity.clusterCA)
 	if err != nil {
 		return access{}, err
@@ -134,7 +148,7 @@ func (j *joiner) prepareAccess(ctx context.Context, previous *v1alpha1.ClusterTa
 	for _, warning := range warnings(seen, asked) {
 		j.reportf("Warning: %s", warning)
 	}
-	secret, err := j.writeKubeconfig(ctx, endpoint, identity.token, previous.Spec.KubeconfigSecret)
+	secret, err := j.writeKubeconfig(ctx, endpoint, identity.token, previous)
 	return access{secret: secret, asked: asked, token: identity.secret}, err
 }
 

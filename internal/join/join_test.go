@@ -61,9 +61,9 @@ func TestFlagsAreRememberedOnceTheyHaveWorked(t *testing.T) {
 	target := &v1alpha1.ClusterTarget{}
 	access{secret: &v1alpha1.KubeconfigSecret{}, asked: first}.applyTo(target)
 
-	got := []override{override{}.orRememberedBy(target)}
+	got := []override{override{}.orRememberedBy(target, false)}
 	target.Status.ClusterID = "a"
-	got = append(got, override{}.orRememberedBy(target), other.orRememberedBy(target))
+	got = append(got, override{}.orRememberedBy(target, false), other.orRememberedBy(target, false))
 	if diff := cmp.Diff([]override{{}, first, other}, got, cmp.AllowUnexported(override{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -3,9 +3,11 @@ package join
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,8 +23,8 @@ const kubeconfigKey = "config"
 //
 // The Secret is named from its content. A new address or token thus gives the
 // ClusterTarget a new generation, and a Ready earned by the old one does not
-// pass for an answer. One that was declared by a dry run keeps its name, which is in git.
-func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Cluster, token string, declared *v1alpha1.KubeconfigSecret) (*v1alpha1.KubeconfigSecret, error) {
+// pass for an answer. One that a dry run declared is written in place, unless it works.
+func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Cluster, token string, previous *v1alpha1.ClusterTarget) (*v1alpha1.KubeconfigSecret, error) {
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{j.Name: endpoint},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{j.Name: {Token: token}},
@@ -34,19 +36,49 @@ func (j *joiner) writeKubeconfig(ctx context.Context, endpoint *clientcmdapi.Clu
 	}
 	sum := sha256.Sum256(kubeconfig)
 	name := j.declaredSecret().Name
-	if !sameSecret(j.declaredSecret(), declared) {
+	if !j.isDeclared(previous) || meta.IsStatusConditionTrue(previous.Status.Conditions, v1alpha1.ConditionReady) {
 		name = fmt.Sprintf("%s-%x", name, sum[:4])
 	}
 
+	if err := j.writeSecret(ctx, name, kubeconfig); err != nil {
+		return nil, err
+	}
+	j.reportf("Source: Secret %s/%s holds a kubeconfig for %s", j.source.namespace, name, endpoint.Server)
+	return &v1alpha1.KubeconfigSecret{Namespace: j.source.namespace, Name: name, Key: kubeconfigKey}, nil
+}
+
+func (j *joiner) writeSecret(ctx context.Context, name string, kubeconfig []byte) error {
 	secret := &corev1.Secret{ObjectMeta: managed(j.source.namespace, name)}
 	if _, err := controllerutil.CreateOrPatch(ctx, j.source, secret, func() error {
 		secret.Data = map[string][]byte{kubeconfigKey: kubeconfig}
 		return nil
 	}); err != nil {
-		return nil, fmt.Errorf("write Secret %s/%s in the source: %w", j.source.namespace, name, err)
+		return fmt.Errorf("write Secret %s/%s in the source: %w", j.source.namespace, name, err)
 	}
-	j.reportf("Source: Secret %s/%s holds a kubeconfig for %s", secret.Namespace, name, endpoint.Server)
-	return &v1alpha1.KubeconfigSecret{Namespace: secret.Namespace, Name: name, Key: kubeconfigKey}, nil
+	return nil
+}
+
+// moveToDeclared puts a kubeconfig that has worked under the name that is in git.
+func (j *joiner) moveToDeclared(ctx context.Context, proven access) (access, error) {
+	moved := proven
+	moved.secret = j.declaredSecret()
+	var trial corev1.Secret
+	err := j.source.Get(ctx, client.ObjectKey{Namespace: proven.secret.Namespace, Name: proven.secret.Name}, &trial)
+	if err == nil {
+		err = j.writeSecret(ctx, moved.secret.Name, trial.Data[kubeconfigKey])
+	}
+	if err != nil {
+		return proven, err
+	}
+	target, err := j.writeTarget(ctx, moved)
+	if err == nil {
+		err = j.awaitTarget(ctx, target)
+	}
+	return moved, errors.Join(err, j.deleteReplacedKubeconfig(ctx, proven.secret, moved.secret))
+}
+
+func (j *joiner) isDeclared(target *v1alpha1.ClusterTarget) bool {
+	return sameSecret(j.declaredSecret(), target.Spec.KubeconfigSecret)
 }
 
 func (j *joiner) declaredSecret() *v1alpha1.KubeconfigSecret {

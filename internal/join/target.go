@@ -3,6 +3,7 @@ package join
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -28,9 +29,10 @@ const settleTimeout = 10 * time.Second
 // override is what the user said about the source's route to the target.
 type override struct{ server, tlsServerName string }
 
-// orRememberedBy falls back on the flags of an earlier join that reached its cluster.
-func (o override) orRememberedBy(target *v1alpha1.ClusterTarget) override {
-	if o.server != "" || target.Status.ClusterID == "" {
+// orRememberedBy falls back on the flags of an earlier join that reached its cluster, or
+// that declared it.
+func (o override) orRememberedBy(target *v1alpha1.ClusterTarget, declared bool) override {
+	if o.server != "" || target.Status.ClusterID == "" && !declared {
 		return o
 	}
 	o.server = target.Annotations[serverAnnotation]
@@ -97,9 +99,13 @@ func (j *joiner) writeTarget(ctx context.Context, wanted access) (*v1alpha1.Clus
 }
 
 func (j *joiner) awaitTarget(ctx context.Context, target *v1alpha1.ClusterTarget) error {
+	written := target.Spec.KubeconfigSecret.DeepCopy()
 	err := await(ctx, func() error {
 		if err := j.source.Get(ctx, client.ObjectKeyFromObject(target), target); err != nil {
 			return err
+		}
+		if written != nil && !sameSecret(written, target.Spec.KubeconfigSecret) {
+			return errors.New("something has changed its kubeconfigSecret back: if that is a GitOps tool, pause it and join again")
 		}
 		return readiness(target.Generation, target.Status.Conditions, j.source)
 	})
@@ -132,17 +138,18 @@ func (j *joiner) settle(ctx context.Context, previous *v1alpha1.ClusterTarget, w
 	return j.deleteReplacedKubeconfig(ctx, wanted.secret, old)
 }
 
-// warnOfTwins is best effort: two names for one cluster work, but are rarely meant.
-func (j *joiner) warnOfTwins(ctx context.Context) {
+// twins names the other ClusterTargets for the same cluster. They work, but are rarely meant.
+func (j *joiner) twins(ctx context.Context) (twins []string, err error) {
 	var targets v1alpha1.ClusterTargetList
-	if j.source.List(ctx, &targets) != nil {
-		return
+	if err := j.source.List(ctx, &targets); err != nil {
+		return nil, fmt.Errorf("list ClusterTargets in the source: %w", err)
 	}
 	for _, other := range targets.Items {
 		if other.Name != j.Name && other.Status.ClusterID == j.target.id {
-			j.reportf("Warning: ClusterTarget %s is the same cluster, so its room is counted twice, and a rotation needs a join of both", other.Name)
+			twins = append(twins, other.Name)
 		}
 	}
+	return twins, nil
 }
 
 // advice suggests the flag that cures a failure, which the proxy reports as text.

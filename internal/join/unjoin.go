@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -38,6 +40,11 @@ func Undo(ctx context.Context, opts Options, dryRun bool) (err error) {
 		j.reportf("Source: there is no ClusterTarget %s", j.Name)
 	} else if err := j.drain(ctx, &all.Items[i], dryRun); err != nil {
 		return err
+	}
+	if !dryRun {
+		if err := errors.Join(j.deleteKubeconfigs(ctx), j.deleteChaperons(ctx)); err != nil {
+			return err
+		}
 	}
 
 	switch {
@@ -88,7 +95,34 @@ func (j *joiner) drain(ctx context.Context, target *v1alpha1.ClusterTarget, dryR
 		return fmt.Errorf("wait for ClusterTarget %s to go: %w", j.Name, err)
 	}
 	j.reportf("Source: ClusterTarget %s is drained and deleted", j.Name)
-	return j.deleteReplacedKubeconfig(ctx, target.Spec.KubeconfigSecret, nil)
+	return nil
+}
+
+// deleteKubeconfigs goes by name, as the ClusterTarget may have gone after an earlier run gave up.
+func (j *joiner) deleteKubeconfigs(ctx context.Context) error {
+	var secrets corev1.SecretList
+	err := j.source.List(ctx, &secrets, client.InNamespace(j.source.namespace), client.MatchingLabels{ManagedByLabel: Manager})
+	ours := regexp.MustCompile("^" + regexp.QuoteMeta(j.declaredSecret().Name) + "(-[0-9a-f]{8})?$")
+	for _, secret := range secrets.Items {
+		if ours.MatchString(secret.Name) {
+			err = errors.Join(err, j.deleteReplacedKubeconfig(ctx, &v1alpha1.KubeconfigSecret{Namespace: secret.Namespace, Name: secret.Name}, nil))
+		}
+	}
+	return err
+}
+
+// deleteChaperons stops the pods that the proxy gave up, because it could not reach their target.
+func (j *joiner) deleteChaperons(ctx context.Context) error {
+	if j.target == nil {
+		return nil
+	}
+	var left v1alpha1.PodChaperonList
+	err := j.target.List(ctx, &left, client.MatchingLabels{v1alpha1.SourceIDLabel: string(j.source.id), v1alpha1.SourceNodeLabel: names.VirtualNode("", j.Name)})
+	for _, chaperon := range left.Items {
+		j.reportf("Target: stopping %s/%s, which the drain left", chaperon.Namespace, chaperon.Name)
+		err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, &chaperon)))
+	}
+	return err
 }
 
 func (j *joiner) revoke(ctx context.Context) error {

@@ -71,8 +71,10 @@ func inlineConfig(kubeconfig *clientcmdapi.Config, contextName string, plugins P
 			return nil, fmt.Errorf("context %q uses exec, and only inline credentials are accepted: use token. "+
 				"A ClusterTarget whose Secret is in Outrigger's own namespace may use a plugin that the chart value source.credentialPlugins names", contextName)
 		}
-		// Variables such as LD_PRELOAD would choose what runs, so they are the operator's alone.
-		allowed.Args = slices.Concat(allowed.Args, user.Exec.Args)
+		// Arguments and variables would choose what runs, so they are the operator's alone.
+		if len(user.Exec.Args)+len(user.Exec.Env) > 0 {
+			return nil, fmt.Errorf("context %q uses exec.args or exec.env: move them to the plugin in the chart value source.credentialPlugins", contextName)
+		}
 		user.Exec = &allowed
 	}
 	for _, field := range []struct {

@@ -29,6 +29,8 @@ func TestStallsAt(t *testing.T) {
 		{"one that was cut short does not", func(p *pace) { abandoned(p, 900) }, 1000},
 		{"another offer's answer is progress", func(p *pace) { p.send("other", at(600)); p.answer("other", at(700)) }, 1700},
 		{"an answer that nobody waits for is not", func(p *pace) { p.answer("other", at(700)) }, 1000},
+		{"a copy that has been made restarts it", func(p *pace) { p.progress("offer", at(700)) }, 1700},
+		{"but not one for an offer that has ended", func(p *pace) { p.progress("other", at(700)) }, 1000},
 		{"sending again does not restart the clock", func(p *pace) { p.send("offer", at(700)) }, 1000},
 	} {
 		var p pace

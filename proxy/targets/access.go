@@ -50,7 +50,7 @@ func secretMetadata() *metav1.PartialObjectMetadata {
 func (k *keyring) accessTo(ctx context.Context, target *declared) (fleet.Access, error) {
 	ref := target.spec.KubeconfigSecret
 	if profile := target.spec.ClusterProfile; profile != nil && target.GetNamespace() == "" {
-		return k.accessByProfile(ctx, target.node(), *profile)
+		return k.accessByProfile(ctx, target.node(), *profile, target.GetDeletionTimestamp() != nil)
 	}
 	if ref == nil {
 		return fleet.SelfAccess(k.self), nil
@@ -89,11 +89,12 @@ func (k *keyring) accessTo(ctx context.Context, target *declared) (fleet.Access,
 // them, so they are not watched.
 const profileInterval = 10 * time.Second
 
-func (k *keyring) accessByProfile(ctx context.Context, node string, ref v1alpha1.ClusterProfileReference) (fleet.Access, error) {
+func (k *keyring) accessByProfile(ctx context.Context, node string, ref v1alpha1.ClusterProfileReference, draining bool) (fleet.Access, error) {
 	k.mu.Lock()
 	last := k.keys[node]
 	k.mu.Unlock()
-	if last.profile == ref && last.access.Usable() && time.Since(last.readAt) < profileInterval {
+	// The profile may be deleted with its target, and the drain still needs a way in.
+	if last.profile == ref && last.access.Usable() && (draining || time.Since(last.readAt) < profileInterval) {
 		return last.access, nil
 	}
 	profile, name := &unstructured.Unstructured{}, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}

@@ -135,6 +135,12 @@ func TestCredentialPluginsAreTheOperatorsAlone(t *testing.T) {
 	f.AwaitReady(clusterTarget("tenants-secret", secretIn(f.Namespace)), "InvalidKubeconfig", "uses exec")
 	f.AwaitReady(clusterTarget("by-plugin", secretIn(lab.Namespace)), "Connected")
 
+	f.CreateForNow(f.Source, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "with-args"}, Data: kubeconfigAs(f, two, "source",
+		func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
+			*user = clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{Command: "cloud", Args: []string{credential}}}
+		})})
+	f.AwaitReady(clusterTarget("with-args", v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Namespace: lab.Namespace, Name: "with-args"}}), "InvalidKubeconfig", "exec.args")
+
 	byProfile := clusterTarget("by-profile", v1alpha1.TargetSpec{ClusterProfile: &v1alpha1.ClusterProfileReference{Namespace: f.Namespace, Name: "two"}})
 	f.AwaitReady(byProfile, "ClusterProfileUnusable", "cannot be read")
 	ca, err := json.Marshal(two.Config.CAData)

@@ -64,19 +64,40 @@ func TestRotateUnjoinAndJoinThroughManifests(t *testing.T) {
 	succeeds(f, command("unjoin", two.Name), "there is no ClusterTarget")
 
 	for side, cluster := range map[string]*lab.Cluster{"source": f.Source, "target": two} {
-		manifests := succeeds(f, command("join", two.Name, "--dry-run", "-o", "yaml", "--side", side))
+		manifests := succeeds(f, command("join", two.Name, "--dry-run", "-o", "yaml", "--side", side, "--server", two.Link.URL()))
 		if strings.Contains(manifests, "kind: Secret") {
 			t.Error("the manifests have a Secret")
 		}
 		f.Must(fixture.Contains(f.Run("kubectl", "apply", "--context", cluster.Name, "-f", file(f, manifests)), "created"))
 	}
-	succeeds(f, command("join", two.Name, "--server", two.Link.URL()))
+	succeeds(f, command("join", two.Name), "a kubeconfig for "+two.Link.URL())
+	succeeds(f, command("unjoin", two.Name, "--dry-run", "-o", "yaml"), "kind: ClusterTarget", "kind: ClusterSource")
+
+	t.Log("A new address or token is tried before it replaces the one in the declared Secret")
+	declared := kubeconfigOf(f, two)
+	fails(f, command("join", two.Name, "--rotate", "--server", one.Link.URL(), "--timeout", "10s"), "going back to the kubeconfig that worked")
 	f.AwaitFleet()
+	succeeds(f, command("join", two.Name, "--rotate"))
+	if now := kubeconfigOf(f, two); now.Name != declared.Name {
+		t.Errorf("the Secret is %s, and git has %s", now.Name, declared.Name)
+	}
+	awaitRevoked(f, declared)
+	f.AwaitFleet()
+}
+
+func TestUnjoinStopsThePodsThatTheProxyCannotReach(t *testing.T) {
+	f := fixture.New(t, shared)
+	f.Reinstall(lab.Values{"source": lab.Values{"extraArgs": []string{"--drain-timeout=2s"}}})
+	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(two)), two)
+	heal := f.Cut(two)
+	succeeds(f, command("unjoin", two.Name), "which the drain left")
+	f.Eventually("the target is empty", f.NothingInTargets)
+	heal()
+	f.Must(f.Join(f.Ctx, two))
 }
 
 func TestMigrateAndRunAdmiraltysManifest(t *testing.T) {
 	f := fixture.New(t, shared)
-	f.Create(f.Source, &corev1.Secret{ObjectMeta: f.Meta("west"), Data: kubeconfigOf(f, two).Data})
 	f.Run("kubectl", "apply", "-f", file(f, `
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -96,6 +117,8 @@ spec:
 	})
 
 	fails(f, command("migrate", "-f", theirs, "--dry-run", "-o", "yaml"), "apiVersion: outrigger.dev/v1alpha1", "Target empty is not converted")
+	fails(f, command("migrate", "--dry-run"), "/west would be created", `/west needs attention: secrets "west" not found`)
+	f.Create(f.Source, &corev1.Secret{ObjectMeta: f.Meta("west"), Data: kubeconfigOf(f, two).Data})
 	fails(f, command("migrate"), "/west created", "/empty is not converted")
 	fails(f, command("migrate"), "/west exists already")
 	target := &v1alpha1.Target{ObjectMeta: f.Meta("west")}
@@ -133,10 +156,13 @@ func TestUninstall(t *testing.T) {
 		}), target)
 	}
 	fails(f, command("uninstall"), "add --yes")
+	fails(f, command("uninstall", "--yes", "-n", f.Namespace), "acts on every namespace")
 	succeeds(f, command("uninstall", "--dry-run"), "ClusterTarget target-1 would be deleted")
 
 	t.Log("A source and a target whose programs are gone")
 	restartProxy, restartAgent := f.Kill(f.Source, lab.Proxy), f.Kill(two, lab.Agent)
+	comesToSay(f, command("check"), "no replica is renewing the lease")
+	fails(f, command("uninstall", "--yes"), "cannot be seen to run")
 	succeeds(f, command("uninstall", "--yes", "--force"), "No proxy drains these targets", "Nothing is left")
 	leftIn(f.Source, "clustertargets.outrigger.dev", "")
 	leftIn(f.Source, "nodes", v1alpha1.VirtualNodeLabel)

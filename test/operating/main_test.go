@@ -3,6 +3,7 @@
 package operating
 
 import (
+	"slices"
 	"testing"
 
 	"outrigger.dev/outrigger/test/fixture"
@@ -28,10 +29,13 @@ func TestMain(m *testing.M) {
 	fixture.Main(m, options, func(l *lab.Lab) { shared, one, two = l, l.Targets[0], l.Targets[1] })
 }
 
-// plugin runs kubectl outrigger in the fixture's namespace.
+// plugin runs kubectl outrigger, in the fixture's namespace if the command has one.
 func plugin(f *fixture.Fixture, args ...string) (string, error) {
 	f.Helper()
-	return f.Try("kubectl", append([]string{"outrigger", "--namespace", f.Namespace}, args...)...)
+	if slices.Contains([]string{"explain", "chaperons", "migrate"}, args[0]) {
+		args = append(slices.Clone(args), "--namespace", f.Namespace)
+	}
+	return f.Try("kubectl", append([]string{"outrigger"}, args...)...)
 }
 
 // succeeds runs a command once, and wants it to say some things.
