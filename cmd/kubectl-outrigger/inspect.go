@@ -27,11 +27,15 @@ func newExplainCommand(g *globals) *cobra.Command {
 		Long: `Say why a pod is not in each target, in that target's words, what it waits for, and
 what you can do. For a pod that has been placed, say where, and when each step was.
 It needs only the right to read the pod.`,
-		Args:              one("the pod"),
+		Args:              one("one pod"),
 		ValidArgsFunction: g.completing((*cli.Cluster).PodNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			name := strings.TrimPrefix(strings.TrimPrefix(args[0], "pods/"), "pod/")
+			if strings.Contains(name, "/") {
+				return fmt.Errorf("%s is not a pod: name one of its pods", name)
+			}
 			return report(g, cmd, func(c *cli.Cluster, namespace string) (*cli.Explanation, error) {
-				return c.Explain(cmd.Context(), namespace, strings.TrimPrefix(strings.TrimPrefix(args[0], "pods/"), "pod/"))
+				return c.Explain(cmd.Context(), namespace, name)
 			})
 		},
 	}, "wide", "json", "yaml")

@@ -62,7 +62,7 @@ both. It is safe to run again.`,
 				return printPlan(cmd, g, opts, side)
 			}
 			if g.format != "" || side != "" {
-				return errOutputNeedsDryRun
+				return errors.New("--output and --side print what would be done: add --dry-run")
 			}
 			opts.Progress = cmd.OutOrStdout()
 			return join.Run(cmd.Context(), opts)
@@ -90,8 +90,8 @@ func printPlan(cmd *cobra.Command, g *globals, opts join.Options, side string) e
 	if !known {
 		return fmt.Errorf("--side is %q: use source or target", side)
 	}
-	if side == "" && g.format != "" && len(target) > 0 {
-		cmd.PrintErrln("The ClusterTarget is for the source, and the rest for the target. --side prints one cluster's.")
+	if side == "" && len(target) > 0 {
+		cmd.PrintErrln("The ClusterTarget is the source's, and the rest the target's; --side prints one cluster's. The Secret with the token in each is left out.")
 	}
 	return g.terminal(cmd).Show(cli.ListOf(objects))
 }
@@ -105,7 +105,7 @@ func newUnjoinCommand(g *globals) *cobra.Command {
 		Short: "Drain a target, and remove it",
 		Long: `Evict the pods of a ClusterTarget, as their disruption budgets allow, and delete it. Then
 delete its kubeconfig, and revoke the source's access in the target. It is safe to run again.`,
-		Args:              one("the ClusterTarget"),
+		Args:              one("one ClusterTarget"),
 		ValidArgsFunction: g.completing((*cli.Cluster).ClusterTargetNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			opts.Name, opts.SourceContext, opts.Progress = args[0], g.context, cmd.OutOrStdout()
@@ -115,7 +115,7 @@ delete its kubeconfig, and revoke the source's access in the target. It is safe 
 			if !sourceOnly {
 				opts.TargetContext = cmp.Or(opts.TargetContext, opts.Name)
 				if opts.Target, err = g.load(opts.TargetContext); err != nil {
-					return fmt.Errorf("%w: name the target's context with --target-context, or add --source-only", err)
+					return fmt.Errorf("%w: check the name with `kubectl outrigger status`, and pass the target's context with --target-context, or add --source-only", err)
 				}
 			}
 			switch {

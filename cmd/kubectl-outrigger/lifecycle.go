@@ -49,6 +49,8 @@ Admiralty's objects are left as they are. It is safe to run again.`,
 				unconverted = errors.Join(unconverted, cluster.Vet(cmd.Context(), ours, namespace))
 			}
 			switch {
+			case len(ours) == 0 && unconverted == nil && file != "":
+				return fmt.Errorf("%s has no object of multicluster.admiralty.io", file)
 			case len(ours) == 0 && unconverted == nil:
 				return errors.New("found no target or source of Admiralty's: choose its cluster with --context, or its manifests with --filename")
 			case dryRun:

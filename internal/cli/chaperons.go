@@ -95,7 +95,7 @@ func (c *Cluster) Chaperons(ctx context.Context, namespace string) (*Chaperons, 
 // Print implements Report.
 func (c *Chaperons) Print(t *Terminal) {
 	if len(c.Items) == 0 {
-		_, _ = fmt.Fprintln(t.Err, "No chaperons found.")
+		_, _ = fmt.Fprintln(t.Err, "No chaperons found. -A looks in every namespace.")
 		return
 	}
 	header := []string{"NAMESPACE", "PROXY POD", "STATUS", "TARGET", "CHAPERON AND DELEGATE", "PHASE", "STATUS THERE", "NODE THERE", "AGE"}

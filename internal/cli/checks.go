@@ -156,9 +156,9 @@ func (c *Cluster) checkPermissions(ctx context.Context, user, namespace, fix str
 		}
 	}
 	if missing != nil {
-		return failed(errors.New("it may not "+strings.Join(missing, ", ")), fix)
+		return failed(errors.New("the proxy may not "+strings.Join(missing, ", ")), fix)
 	}
-	return passed("it has the %d that were tried", len(needs))
+	return passed("the proxy has the %d that were tried", len(needs))
 }
 
 func (c *Cluster) checkRelease() Check {
@@ -198,7 +198,7 @@ func (c *Cluster) clockAhead(ctx context.Context) (time.Duration, error) {
 func (c *Cluster) checkTarget(ctx context.Context, t target, pods []*corev1.Pod) []Check {
 	name, ready := t.String()+": ", t.ready()
 	if ready.Status != metav1.ConditionTrue {
-		return []Check{failed(fmt.Errorf("%s: %s", ready.Reason, ready.Message), "do what that says; `kubectl outrigger join` renews the address and the credentials").named(name + "connection")}
+		return []Check{failed(fmt.Errorf("%s: %s", ready.Reason, ready.Message), connectionFix(ready.Reason)).named(name + "connection")}
 	}
 	checks := []Check{
 		passed("Ready").named(name + "connection"),
@@ -226,6 +226,19 @@ func (c *Cluster) checkTarget(ctx context.Context, t target, pods []*corev1.Pod)
 			"create podchaperons.outrigger.dev", "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec")
 	}
 	return append(checks, permissions.named(name+"permissions"), clock.named(name+"clock"))
+}
+
+func connectionFix(reason string) string {
+	switch reason {
+	case "Unreachable":
+		return "see that its API server is up, and that the proxy's pods can reach it; `kubectl outrigger join --server` changes the address"
+	case "AgentMissing", "AgentDown":
+		return "install the chart there, or see why its agent's pods do not run"
+	case "Connecting", "Draining":
+		return "wait, and check again"
+	default:
+		return "mend what that names, or run `kubectl outrigger join`, which renews the credentials"
+	}
 }
 
 func (c *Cluster) checkVersions(ctx context.Context, t target) Check {

@@ -27,7 +27,10 @@ type Explanation struct {
 	Phase corev1.PodPhase `json:"phase"`
 	// Summary is where the pod is, or what it waits for.
 	Summary string `json:"summary"`
-	// Node and Delegate are set once a target has the pod.
+	// Deleted is set for a pod that has yet to stop.
+	Deleted bool `json:"deleted,omitempty"`
+	// Target, Node and Delegate are set once a target has the pod.
+	Target   string `json:"target,omitempty"`
 	Node     string `json:"node,omitempty"`
 	Delegate string `json:"delegate,omitempty"`
 	// Deadline is when a pod that waits will try another target.
@@ -49,21 +52,28 @@ type Moment struct {
 	What string      `json:"what"`
 }
 
-// Explain needs only the right to read the pod.
+// Explain needs only the right to read the pod. With that to read nodes, it also says
+// whether the pod's target is silent.
 func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explanation, error) {
 	var pod corev1.Pod
 	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
 		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
 	}
-	return explain(&pod), nil
+	var node corev1.Node
+	if claim := protocol.ClaimOf(&pod); claim != nil {
+		_ = c.Get(ctx, client.ObjectKey{Name: claim.Node}, &node)
+	}
+	return explain(&pod, &node), nil
 }
 
-func explain(pod *corev1.Pod) *Explanation {
-	e := &Explanation{Pod: pod.Namespace + "/" + pod.Name, Phase: pod.Status.Phase, Timeline: timelineOf(pod)}
+// explain takes the pod's virtual node, which may be empty.
+func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
+	e := &Explanation{Pod: pod.Namespace + "/" + pod.Name, Phase: pod.Status.Phase, Deleted: pod.DeletionTimestamp != nil}
 	claim, scheduled := protocol.ClaimOf(pod), podstatus.Condition(&pod.Status, corev1.PodScheduled)
 	if claim != nil {
-		e.Node, e.Delegate = claim.Node, claim.Chaperon
+		e.Target, e.Node, e.Delegate = cmp.Or(node.Labels[v1alpha1.TargetLabel], claim.Node), claim.Node, claim.Chaperon
 	}
+	e.Timeline = timelineOf(pod, e.Target)
 	switch elected := metav1.HasAnnotation(pod.ObjectMeta, election.RecordAnnotation); {
 	case !elected && metav1.HasLabel(pod.ObjectMeta, v1alpha1.SourceIDLabel):
 		e.Summary = "It is the delegate of " + pod.Annotations[v1alpha1.SourcePodAnnotation] + "."
@@ -76,7 +86,7 @@ func explain(pod *corev1.Pod) *Explanation {
 		e.Advice = []string{"To run it in a target, create it with the annotation " + v1alpha1.ElectAnnotation + "."}
 	case claim != nil && pod.Spec.NodeName != "" || podstatus.Terminal(&pod.Status):
 		if e.Summary = "It was in no target."; claim != nil {
-			e.Summary = fmt.Sprintf("Its delegate is %s, behind %s.", claim.Chaperon, claim.Node)
+			e.Summary = fmt.Sprintf("It went to %s, as the pod %s.", e.Target, claim.Chaperon)
 		}
 		if pod.Status.Reason != "" {
 			e.Summary += " " + pod.Status.Reason + ": " + pod.Status.Message
@@ -92,6 +102,12 @@ func explain(pod *corev1.Pod) *Explanation {
 		e.Advice = adviceFor(scheduled.Message)
 		if claim != nil && strings.Contains(e.Summary, "until") {
 			e.Deadline = &claim.Deadline
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == v1alpha1.UnreachableTaintKey && !podstatus.Terminal(&pod.Status) {
+			e.Summary += fmt.Sprintf(" %s is out of reach, so this is the last that it said, and the pod may still run there.", e.Target)
+			e.Advice = append(e.Advice, "Mend the link: see `kubectl outrigger status`. If you know that the pod has stopped, delete it with --force.")
 		}
 	}
 	return e
@@ -130,8 +146,8 @@ var remedies = []struct{ sign, advice string }{
 	{"is forbidden", "Change the pod, or what refuses it in the target. It is offered again within 30 s."},
 	{"virtual node(s) didn't match", "Compare the pod's outrigger.dev/target-constraints with `kubectl get nodes --show-labels`."},
 	{"no node matches", "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."},
-	{"PlacementPolic", "See `kubectl get placementpolicies`."},
-	{"the tier ", "See `kubectl get placementpolicies`."},
+	{"PlacementPolic", "See `kubectl describe placementpolicies` in the pod's namespace: raise a cap, or check that each tier's targetSelector matches a target."},
+	{"the tier ", "See `kubectl describe placementpolicies` in the pod's namespace: raise a cap, or check that each tier's targetSelector matches a target."},
 	{"no scheduler named", "Start that scheduler in the target, or correct the pod's or the Target's schedulerName."},
 	{"Waiting for more pods", "Create the gang's other pods, or lower the PodGroup's minMember."},
 	{"scheduling gate", "The target's queue has not admitted the pod. Ask it why."},
@@ -146,10 +162,10 @@ func adviceFor(message string) (advice []string) {
 	return advice
 }
 
-func timelineOf(pod *corev1.Pod) []Moment {
+func timelineOf(pod *corev1.Pod, target string) []Moment {
 	timeline := []Moment{{pod.CreationTimestamp, "created"}}
 	if claim := protocol.ClaimOf(pod); claim != nil {
-		timeline = append(timeline, Moment{claim.Since, "held by " + claim.Node})
+		timeline = append(timeline, Moment{claim.Since, "accepted by " + target})
 	}
 	add := func(kind corev1.PodConditionType, what string) {
 		if podstatus.IsTrue(&pod.Status, kind) {
@@ -159,13 +175,15 @@ func timelineOf(pod *corev1.Pod) []Moment {
 	add(corev1.PodScheduled, "bound to a node there")
 	for _, container := range pod.Status.ContainerStatuses {
 		if running := container.State.Running; running != nil {
-			timeline = append(timeline, Moment{running.StartedAt, container.Name + " started"})
+			timeline = append(timeline, Moment{running.StartedAt, "container " + container.Name + " started"})
 		} else if ended := container.State.Terminated; ended != nil {
-			timeline = append(timeline, Moment{ended.StartedAt, container.Name + " started"}, Moment{ended.FinishedAt, fmt.Sprintf("%s exited with %d", container.Name, ended.ExitCode)})
+			timeline = append(timeline, Moment{ended.StartedAt, "container " + container.Name + " started"}, Moment{ended.FinishedAt, fmt.Sprintf("container %s exited with %d", container.Name, ended.ExitCode)})
 		}
 	}
 	add(corev1.PodReady, "ready")
-	add(corev1.DisruptionTarget, "disrupted")
+	if disruption := podstatus.Condition(&pod.Status, corev1.DisruptionTarget); disruption != nil {
+		add(corev1.DisruptionTarget, "disrupted: "+disruption.Reason)
+	}
 	// The target's clock and whole seconds would put steps out of order, so they are not sorted.
 	return slices.DeleteFunc(timeline, func(m Moment) bool { return m.Time.IsZero() })
 }
@@ -173,7 +191,11 @@ func timelineOf(pod *corev1.Pod) []Moment {
 // Print implements Report.
 func (e *Explanation) Print(t *Terminal) {
 	tone := map[corev1.PodPhase]colour{corev1.PodPending: yellow, corev1.PodFailed: red}[e.Phase]
-	t.line(cell{bold, e.Pod}, cell{text: " is "}, cell{cmp.Or(tone, green), string(e.Phase)}, cell{text: "."})
+	state := cell{cmp.Or(tone, green), string(e.Phase)}
+	if e.Deleted {
+		state = cell{yellow, "Terminating"}
+	}
+	t.line(cell{bold, e.Pod}, cell{text: ": "}, state)
 	if len(e.Answers) > 0 {
 		rows := [][]cell{row("TARGET", "WHY NOT THERE")}
 		for _, answer := range e.Answers {

@@ -52,7 +52,7 @@ func ListOf(objects []client.Object) *List {
 // Print implements Report.
 func (l *List) Print(t *Terminal) {
 	for _, object := range l.Items {
-		t.printf("%s would be created", nameOf(object))
+		t.printf("%s would be created, unless it exists", nameOf(object))
 	}
 }
 

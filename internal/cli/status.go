@@ -116,6 +116,9 @@ func (f *Fleet) Print(t *Terminal) {
 		if target.Ready && target.RoundTrip != nil {
 			roundTrip = target.RoundTrip.Duration.String()
 		}
+		if !target.Ready {
+			target.Total = nil // What it last said may no longer hold.
+		}
 		cells := slices.Concat(
 			[]cell{{text: target.Name}, status, {text: roundTrip}},
 			[]cell{target.gauge(1, "", corev1.ResourceCPU), target.gauge(1<<30, "Gi", corev1.ResourceMemory), target.gauge(1, "", target.gpus()...)},

@@ -19,7 +19,10 @@ import (
 )
 
 // ManagedByLabel has the value Manager on what a join makes.
-const ManagedByLabel, Manager = "app.kubernetes.io/managed-by", "kubectl-outrigger"
+const (
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+	Manager        = "kubectl-outrigger"
+)
 
 func managed(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{ManagedByLabel: Manager}}

@@ -22,6 +22,9 @@ func Plan(ctx context.Context, opts Options) (source, target []client.Object, er
 	if err := j.connect(ctx); err != nil {
 		return nil, nil, err
 	}
+	if _, err := j.existingTarget(ctx); err != nil {
+		return nil, nil, err
+	}
 	kind := func(apiVersion, name string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: apiVersion, Kind: name}
 	}

@@ -36,7 +36,8 @@ func Undo(ctx context.Context, opts Options, dryRun bool) (err error) {
 	if err := j.source.List(ctx, &all); err != nil {
 		return fmt.Errorf("list ClusterTargets in the source: %w", err)
 	}
-	if i := slices.IndexFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name == j.Name }); i < 0 {
+	i := slices.IndexFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name == j.Name })
+	if i < 0 {
 		j.reportf("Source: there is no ClusterTarget %s", j.Name)
 	} else if err := j.drain(ctx, &all.Items[i], dryRun); err != nil {
 		return err
@@ -48,6 +49,7 @@ func Undo(ctx context.Context, opts Options, dryRun bool) (err error) {
 	}
 
 	switch {
+	case j.target == nil && i < 0:
 	case j.target == nil:
 		j.reportf("Target: left as it is. To revoke the source's access, delete the ClusterSource outrigger-source-%s there", j.source.id)
 	case slices.ContainsFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name != j.Name && t.Status.ClusterID == j.target.id }):

@@ -10,7 +10,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-const kubeconfig = `{
+const sample = `{
 "apiVersion": "v1", "kind": "Config", "current-context": "main",
 "contexts": [{"name": "main", "context": {"cluster": "c", "user": "u"}}, {"name": "spare", "context": {"cluster": "c", "user": "u"}}],
 "clusters": [{"name": "c", "cluster": {"server": "https://target.invalid"}}],
@@ -24,9 +24,9 @@ func accessWith(data, key, context string) Access {
 }
 
 func TestSecretAccessReadsWhatPeopleSave(t *testing.T) {
-	asYAML := strings.NewReplacer("{\n", "", "\n}\n", "\n", ",\n", "\n", `"v1", `, "v1\n", `"Config", `, "Config\n").Replace(kubeconfig)
+	asYAML := strings.NewReplacer("{\n", "", "\n}\n", "\n", ",\n", "\n", `"v1", `, "v1\n", `"Config", `, "Config\n").Replace(sample)
 	for name, data := range map[string]string{
-		"JSON": kubeconfig, "YAML": asYAML, "JSON with a byte order mark": "\ufeff" + kubeconfig,
+		"JSON": sample, "YAML": asYAML, "JSON with a byte order mark": "\ufeff" + sample,
 		"CRLF and empty documents": strings.ReplaceAll("\ufeff---\n"+asYAML+"---\n", "\n", "\r\n"),
 	} {
 		if got := accessWith(data, "config", ""); !got.Usable() || got.config.Host != "https://target.invalid" || got.config.BearerToken != "s3cret" {
@@ -37,7 +37,7 @@ func TestSecretAccessReadsWhatPeopleSave(t *testing.T) {
 
 func TestSecretAccessNamesTheCauseAndNeverTheCredential(t *testing.T) {
 	edited := func(old, with string) Access {
-		return accessWith(strings.Replace(kubeconfig, old, with, 1), "config", "")
+		return accessWith(strings.Replace(sample, old, with, 1), "config", "")
 	}
 	user := func(field string) Access { return edited(`"token"`, field+`, "token"`) }
 	cluster := func(field string) Access { return edited(`"server"`, field+`, "server"`) }
@@ -60,8 +60,8 @@ func TestSecretAccessNamesTheCauseAndNeverTheCredential(t *testing.T) {
 		{edited(`"s3cret"`, `["s3cret"]`), "not a kubeconfig"},
 		{edited(`"users": [`, `"users": [{"name": "u", "user": {"token": "s3cret"}}, `), "not a kubeconfig"},
 		{accessWith("s3cret", "config", ""), "not a kubeconfig"},
-		{accessWith(kubeconfig, "value", ""), `kubeconfigSecret.key to one of ["config"]`},
-		{accessWith(kubeconfig, "config", "other"), `kubeconfigSecret.context to one of ["main" "spare"]`},
+		{accessWith(sample, "value", ""), `kubeconfigSecret.key to one of ["config"]`},
+		{accessWith(sample, "config", "other"), `kubeconfigSecret.context to one of ["main" "spare"]`},
 	} {
 		got := tc.access.problem
 		if tc.access.Usable() || got.Reason != ReasonInvalidKubeconfig || !strings.HasPrefix(got.Message, "Secret team/gpu: ") ||
@@ -72,11 +72,11 @@ func TestSecretAccessNamesTheCauseAndNeverTheCredential(t *testing.T) {
 }
 
 func TestAccessChangesWithItsCredentialsOnly(t *testing.T) {
-	id := accessWith(kubeconfig, "config", "").id
-	if accessWith(kubeconfig, "config", "").id != id {
+	id := accessWith(sample, "config", "").id
+	if accessWith(sample, "config", "").id != id {
 		t.Error("the same Secret would reconnect")
 	}
-	if accessWith(strings.Replace(kubeconfig, "s3cret", "rotated", 1), "config", "").id == id || accessWith(kubeconfig, "config", "spare").id == id {
+	if accessWith(strings.Replace(sample, "s3cret", "rotated", 1), "config", "").id == id || accessWith(sample, "config", "spare").id == id {
 		t.Error("a new token or context would not reconnect")
 	}
 }

@@ -194,10 +194,10 @@ func trace(v View, status *v1alpha1.PodChaperonStatus) {
 		return
 	}
 	span := tracing.Span{Target: v.Chaperon.Labels[v1alpha1.SourceNodeLabel], Outcome: string(status.Phase)}
-	switch {
-	case before.Phase == "":
+	switch before.Phase {
+	case "":
 		span.Name, span.Since = "hold", v.Now
-	case before.Phase == v1alpha1.ChaperonWaiting:
+	case v1alpha1.ChaperonWaiting:
 		span.Name, span.Since = "scale-up", v.Pod.CreationTimestamp.Time
 	default:
 		return

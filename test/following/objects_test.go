@@ -20,8 +20,8 @@ func configMap(f *fixture.Fixture, name, value string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: f.Meta(name), Data: map[string]string{"key": value}}
 }
 
-func secret(f *fixture.Fixture, name, value string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: f.Meta(name), StringData: map[string]string{"key": value}}
+func secret(f *fixture.Fixture, name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: f.Meta(name), StringData: map[string]string{"key": "1"}}
 }
 
 func uses(f *fixture.Fixture, configMap string) fixture.PodOption {
@@ -42,10 +42,10 @@ func TestEveryKindOfReferenceFollows(t *testing.T) {
 	defer offers.Stop()
 	want := []string{"serviceaccount/trainer"}
 	for _, name := range []string{"env", "env-from", "init", "volume", "projected"} {
-		f.Create(f.Source, configMap(f, name, "1"), secret(f, name, "1"))
+		f.Create(f.Source, configMap(f, name, "1"), secret(f, name))
 		want = append(want, "configmap/"+name, "secret/"+name)
 	}
-	f.Create(f.Source, secret(f, "pull", "1"), secret(f, "csi", "1"), secret(f, "unused", "1"), configMap(f, "debug", "1"),
+	f.Create(f.Source, secret(f, "pull"), secret(f, "csi"), secret(f, "unused"), configMap(f, "debug", "1"),
 		&corev1.ServiceAccount{ObjectMeta: f.Meta("trainer"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}})
 	want = append(want, "secret/pull", "secret/csi")
 	pod := f.Submit("pod", fixture.OnlyIn(one), spec(f, `
@@ -75,7 +75,7 @@ volumes:
 	}
 
 	t.Log("One that is optional, or an ephemeral container's, comes later")
-	f.Create(f.Source, secret(f, "later", "1"))
+	f.Create(f.Source, secret(f, "later"))
 	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon{
 		Name: "debug", Image: "debug", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "debug"}}}},
 	}}}
@@ -145,7 +145,7 @@ func TestTheTargetsOwnObjectIsLeftAlone(t *testing.T) {
 	f := parallel(t)
 	theirs := configMap(f, "settings", "theirs")
 	f.Create(one, theirs)
-	f.Create(f.Source, configMap(f, "settings", "ours"), secret(f, "witness", "1"))
+	f.Create(f.Source, configMap(f, "settings", "ours"), secret(f, "witness"))
 	pod := f.Submit("pod", fixture.OnlyIn(one), uses(f, "settings"), spec(f, "imagePullSecrets: [{name: witness}]"))
 	f.AwaitRunningIn(pod, one)
 	awaitEvent(f, pod, "DiffersInTarget", "target-1: it has its own ConfigMap settings, which differs")

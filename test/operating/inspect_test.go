@@ -35,7 +35,7 @@ func TestStatusExplainAndChaperons(t *testing.T) {
 	fails(f, command("status", "-o", "xml"), "use one of wide, json, yaml")
 
 	succeeds(f, command("explain", "waits"), "WHY NOT THERE", "\ntarget-1 ", "\ntarget-2 ", "Insufficient", "Waiting for "+home.Name+" to add a node", "That is in", "What you can do")
-	succeeds(f, command("explain", "pod/runs"), "is Running", delegate.Name, fixture.NodeOf(one), "created", "bound to a node there", "started")
+	succeeds(f, command("explain", "pod/runs"), "runs: Running", "It went to target-1, as the pod "+delegate.Name, "created", "bound to a node there", "started")
 	succeeds(f, command("explain", "local"), "has not opted in")
 	fails(f, command("explain", "absent"), `"absent" not found`, f.Namespace)
 	succeeds(f, command("chaperons", "-o", "wide"), delegate.Name, delegate.Spec.NodeName, candidate.Name, "Bound", "Waiting")
@@ -45,10 +45,21 @@ func TestStatusExplainAndChaperons(t *testing.T) {
 	heal := f.Cut(two)
 	comesToSay(f, command("status"), "Unreachable", "\ntarget-2: ")
 	fails(f, command("chaperons"), delegate.Name, "the chaperons of target-2 are left out")
-	succeeds(f, command("explain", "runs"), "is Running")
+	succeeds(f, command("explain", "runs"), "runs: Running")
 	heal()
 	f.Clear()
 	f.AwaitFleet()
+}
+
+func TestExplainSaysThatATargetIsSilent(t *testing.T) {
+	f := fixture.New(t, shared)
+	f.Reinstall(lab.Values{"source": lab.Values{"extraArgs": []string{"--silence-timeout=1s"}}})
+	pod := f.Submit("pod", fixture.OnlyIn(two))
+	f.AwaitRunningIn(pod, two)
+	heal := f.Cut(two)
+	f.Delete(f.Source, pod)
+	comesToSay(f, command("explain", "pod"), "pod: Terminating", "target-2 is out of reach", "Mend the link")
+	heal()
 }
 
 func TestCheck(t *testing.T) {

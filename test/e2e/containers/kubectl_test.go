@@ -50,18 +50,16 @@ func (k kubectl) run(args ...string) string {
 	return string(out)
 }
 
-// awaitOutput runs a command until it succeeds and prints a match, and returns the submatches.
-func (k kubectl) awaitOutput(pattern string, args ...string) (match []string) {
+// awaitOutput runs a command until it succeeds and prints a match.
+func (k kubectl) awaitOutput(pattern string, args ...string) {
 	k.f.Helper()
 	wanted := regexp.MustCompile(pattern)
 	k.f.Eventually(fmt.Sprintf("kubectl %v prints %q", args, pattern), func() error {
 		cmd := k.command(args...)
 		cmd.Stderr = nil
 		out, err := cmd.CombinedOutput()
-		match = wanted.FindStringSubmatch(string(out))
-		return errors.Join(err, fixture.Want(match != nil, "it printed %q", out))
+		return errors.Join(err, fixture.Want(wanted.Match(out), "it printed %q", out))
 	})
-	return match
 }
 
 // session is a kubectl that is still running.
