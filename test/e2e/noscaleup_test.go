@@ -59,7 +59,10 @@ func TestProxyPodBuysNoNodeInTheSource(t *testing.T) {
 
 	// Karpenter ignores a pod that is nominated to a node. With no target to wait
 	// for, this one is not, and so it gets a verdict.
-	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyInNamed("nowhere"))
+	// Karpenter names only one reason, chosen at random, so the constraint that rules
+	// out every target is one that its own nodes would meet.
+	pod := f.Submit("train", f.NeedsDevice(), fixture.Annotated(v1alpha1.TargetConstraintsAnnotation,
+		"affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: "+v1alpha1.TargetLabel+", operator: DoesNotExist}]}]}}}"))
 	verdict := events.await("Karpenter has judged the proxy pod", func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID == pod.UID && event.Source.Component == "karpenter"
 	})
