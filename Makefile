@@ -99,7 +99,7 @@ lab-down: ## Stop the clusters that `make lab` started
 .PHONY: test
 test: build ## Run the unit tests, then the suites that use the lab
 	go test $$(go list ./... | grep -v '^$(MODULE)/test/')
-	go test -count=1 -timeout 40m -p 1 $$(go list ./test/... | grep -v '^$(MODULE)/test/e2e')
+	go test -count=1 -timeout 40m -p 2 $$(go list ./test/... | grep -v '^$(MODULE)/test/e2e')
 
 E2E_TEST := go test -count=1 -timeout 20m -p 1
 
