@@ -53,7 +53,7 @@ $(LAB_BINARIES): go.mod go.sum | first-build-notice
 
 .PHONY: first-build-notice
 first-build-notice:
-	@test -x bin/kube-apiserver || echo "The lab runs real Kubernetes, built from source. That takes about ten minutes, once."
+	@test -x bin/kube-apiserver || echo "The lab runs real Kubernetes, built from source. That takes about 14 minutes, once."
 
 bin/controller-gen: PACKAGE = sigs.k8s.io/controller-tools/cmd/controller-gen
 bin/golangci-lint: PACKAGE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
