@@ -103,8 +103,24 @@ test: build ## Run the unit tests, then the suites that use the lab
 
 E2E_TEST := go test -count=1 -timeout 20m -p 1
 
-.PHONY: e2e e2e-karpenter e2e-skew e2e-containers
-e2e: e2e-karpenter e2e-skew e2e-containers ## Run all three of the following; docs/e2e.md says what they need
+# The commit of the last release, from which every later one must upgrade.
+RELEASED := 76cacbbdac6e221e75b8f2107b48731fc8e6f9a6
+
+.PHONY: e2e e2e-upgrade e2e-karpenter e2e-skew e2e-containers
+e2e: e2e-upgrade e2e-karpenter e2e-skew e2e-containers ## Run all four of the following; docs/e2e.md says what they need
+
+e2e-upgrade: build released ## Upgrade a busy fleet from the last release, and compare their interfaces
+	$(E2E_TEST) ./test/e2e/upgrade -released '$(CURDIR)/bin/released-$(RELEASED)'
+
+.PHONY: released
+released: bin/released-$(RELEASED)
+
+bin/released-%:
+	@git cat-file -e $* 2>/dev/null || git fetch --quiet origin $* || { \
+	  echo "This needs the released commit, $*: run it in a clone with the whole history."; exit 1; }
+	rm -rf $@.partial && mkdir -p $@.partial && git archive $* | tar -x -C $@.partial
+	$(call compile,the last release,go build -C $@.partial -buildvcs=false -ldflags '$(LDFLAGS) -X $(MODULE)/internal/version.Version=released' -o bin/ ./cmd/outrigger ./cmd/kubectl-outrigger)
+	mv $@.partial $@
 
 e2e-karpenter: build bin/karpenter ## Test with a real autoscaler, Karpenter
 	$(E2E_TEST) ./test/e2e

@@ -1,5 +1,5 @@
-# A Job that runs wherever a GPU is free, or can be added. The namespace must
-# exist in the targets too.
+# A Job that runs wherever a GPU is free, or can be added. The targets need the
+# same namespace, with the same label.
 apiVersion: v1
 kind: Namespace
 metadata:

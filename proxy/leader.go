@@ -32,6 +32,7 @@ import (
 	"outrigger.dev/outrigger/proxy/scheduler"
 	"outrigger.dev/outrigger/proxy/targets"
 	"outrigger.dev/outrigger/proxy/virtualnode"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // connectGrace is how long a new leader waits to hear from every target before
@@ -64,7 +65,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	// Run has checked these.
 	endpoint, _ := options.Kubelet.Endpoint()
 	following := follow.Options{
-		Client: cluster.Client, Informers: l.pods.Informers, Ledger: l.ledger, Recorder: mgr.GetEventRecorder(names.Proxy), TokenLifetime: options.TokenLifetime,
+		Client: cluster.Client, Informers: l.pods.Informers, Ledger: l.ledger, Fleet: l.fleet, Recorder: mgr.GetEventRecorder(names.Proxy), TokenLifetime: options.TokenLifetime,
 	}
 	following.SourceAPI, _ = options.sourceAPI()
 	if following.Dynamic, err = dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient()); err != nil {
@@ -77,6 +78,13 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
+	volumes, err := volume.New(volume.Options{
+		Client: cluster.Client, Informers: l.pods.Informers, LocalPods: l.pods.Local, Recorder: following.Recorder,
+		Fleet: l.fleet, Declared: targets.Declared(ctx, l.declared), Patience: 3 * options.SilenceTimeout,
+	})
+	if err != nil {
+		return err
+	}
 	l.dispatcher, err = dispatch.New(dispatch.Options{
 		Client:       cluster.Client,
 		Informers:    l.pods.Informers,
@@ -85,6 +93,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		Fleet:        l.fleet,
 		Ledger:       l.ledger,
 		Follower:     follower,
+		Volumes:      volumes,
 		Declared:     targets.Declared(ctx, l.declared),
 		ClusterName:  cmp.Or(options.ClusterName, string(cluster.ID)),
 		DrainTimeout: options.DrainTimeout,
@@ -99,7 +108,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	l.others = append(l.others, l.dispatcher, bystanders)
+	l.others = append(l.others, l.dispatcher, bystanders, volumes)
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.ledger)
 		if err != nil {

@@ -118,5 +118,6 @@ func addWebhook(mgr ctrl.Manager, options Options, profiles []string) error {
 		func(config *tls.Config) { config.GetCertificate = keeper.GetCertificate },
 	}})
 	server.Register(webhook.Path, webhook.New(profiles))
+	server.Register(webhook.EphemeralPath, webhook.NewEphemeral())
 	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("certificate", keeper.Ready))
 }

@@ -23,10 +23,11 @@ import (
 	"outrigger.dev/outrigger/target/chaperon"
 	"outrigger.dev/outrigger/target/grants"
 	"outrigger.dev/outrigger/target/summary"
+	"outrigger.dev/outrigger/target/sweep"
 )
 
-// RunAgent answers chaperons, publishes the summary and grants sources their
-// permissions, until ctx ends.
+// RunAgent answers chaperons, publishes the summary, grants sources their
+// permissions and sweeps what they leave behind, until ctx ends.
 func RunAgent(ctx context.Context, flags operator.Flags) error {
 	cluster, err := flags.Connect(ctx, names.Agent, nil)
 	if err != nil {
@@ -56,12 +57,14 @@ func RunAgent(ctx context.Context, flags operator.Flags) error {
 		return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
 	}
 	mgr, err := flags.NewManager(cluster, names.Agent, ctrl.Options{
-		Cache: cache.Options{ByObject: grants.CacheOptions(), DefaultTransform: trim, NewInformer: newInformer},
+		Cache: cache.Options{DefaultTransform: trim, NewInformer: newInformer},
 	})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(chaperon.Setup(mgr, chaperons), summary.Setup(mgr, about), grants.Setup(mgr)); err != nil {
+	gate := &grants.Gate{ClusterID: cluster.ID, Namespace: flags.Namespace}
+	setPublishing, err := summary.Setup(mgr, about)
+	if err := errors.Join(err, chaperon.Setup(mgr, chaperons, gate), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -105,7 +105,7 @@ target:
   podLabels: {}
   extraArgs: []
 
-  # Let a ClusterSource create a pod's namespace if it is missing.
+  # Let a ClusterSource create a pod's namespace if it is missing. That namespace is open to it alone.
   createNamespaces: false
 
 # A second scheduler for a target, outrigger-scheduler, beside the cluster's own:

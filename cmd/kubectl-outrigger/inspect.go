@@ -68,7 +68,11 @@ func newCheckCommand(g *globals) *cobra.Command {
 		Use:   "check",
 		Short: "Test the installation, and say how to mend what fails",
 		Long: `Test the proxy, the webhook, its certificate and the permissions in a source, and each
-target's connection, versions, permissions, clock and logs. It changes nothing.`,
+target's connection, versions, permissions, clock and logs. It changes nothing.
+
+It warns of the volumes in a target that no claim leads to, and of the objects that need a step
+of the changelog, so run a new release's plugin before you upgrade. In a target, it lists
+the namespaces that are in use and closed. A warning does not make it fail.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return report(g, cmd, func(c *cli.Cluster, _ string) (*cli.Checks, error) { return c.Check(cmd.Context()) })

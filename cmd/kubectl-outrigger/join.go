@@ -110,14 +110,17 @@ func printPlan(cmd *cobra.Command, g *globals, opts join.Options, side string) e
 }
 
 func newUnjoinCommand(g *globals) *cobra.Command {
-	var opts join.Options
-	var dryRun, sourceOnly bool
+	var opts join.UndoOptions
+	var sourceOnly bool
 	var side string
 	cmd := &cobra.Command{
 		Use:   "unjoin NAME",
 		Short: "Drain a target, and remove it",
-		Long: `Evict the pods of a ClusterTarget, as their disruption budgets allow, and delete it. Then
-delete its kubeconfig, and revoke the source's access in the target. It is safe to run again.`,
+		Long: `Cordon a ClusterTarget's node, evict its pods as their disruption budgets allow, and delete it.
+Then revoke the source's access in the target, and delete the kubeconfig. It is safe to run again.
+
+It changes nothing if a budget allows no eviction, if a pod has no controller, or if a claim has
+its data there. It names those, and --force goes ahead.`,
 		Args:              one("one ClusterTarget"),
 		ValidArgsFunction: g.completing((*cli.Cluster).ClusterTargetNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -133,19 +136,20 @@ delete its kubeconfig, and revoke the source's access in the target. It is safe 
 			}
 			switch {
 			case g.format == "" && side == "":
-				return join.Undo(cmd.Context(), opts, dryRun)
-			case !dryRun || g.format == "" || sourceOnly:
+				return join.Undo(cmd.Context(), opts)
+			case !opts.DryRun || g.format == "" || sourceOnly:
 				return errors.New("to print the objects that would go, use --dry-run and --output, without --source-only")
 			default:
 				opts.Progress = nil
-				return printPlan(cmd, g, opts, side)
+				return printPlan(cmd, g, opts.Options, side)
 			}
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.TargetContext, "target-context", "", "the target's context (default: NAME)")
 	flags.BoolVar(&sourceOnly, "source-only", false, "leave the target as it is, as when it is gone")
-	flags.BoolVar(&dryRun, "dry-run", false, "only say what would be deleted")
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "only say what would be deleted")
+	flags.BoolVar(&opts.Force, "force", false, "end pods that have no controller, leave volumes behind, and override budgets after half of the proxy's --drain-timeout")
 	flags.DurationVar(&opts.Timeout, "timeout", 11*time.Minute, "how long to wait for the drain")
 	_ = cmd.RegisterFlagCompletionFunc("target-context", g.completeContexts)
 	flags.StringVar(&side, "side", "", "with --dry-run and --output, show the objects of the source or of the target only")

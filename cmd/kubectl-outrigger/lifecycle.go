@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"outrigger.dev/outrigger/plugin/cli"
+	"outrigger.dev/outrigger/plugin/join"
 )
 
 var errOutputNeedsDryRun = errors.New("--output prints what would be done: add --dry-run")
@@ -75,6 +76,41 @@ func readManifests(cmd *cobra.Command, path string) ([]unstructured.Unstructured
 	}
 	defer file.Close()
 	return cli.ReadManifests(file)
+}
+
+func newTakeoverCommand(g *globals) *cobra.Command {
+	var opts join.TakeoverOptions
+	var confirmed bool
+	cmd := &cobra.Command{
+		Use:   "takeover",
+		Short: "Let a source that was restored from a backup take the place of its original",
+		Long: `A source that was restored into a new cluster places no pod, as its original's may still run.
+This revokes the original's access, adopts its copies and volumes, and ends its pods. Then this
+source starts their successors. It is safe to run again.
+
+It uses your context of each ClusterTarget's name. Without one it uses the source's own
+credentials, with which it cannot revoke the original's.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if !confirmed && !opts.DryRun {
+				return errors.New("this ends every pod that the original source runs in its targets: see what would go with --dry-run, then add --yes")
+			}
+			if opts.Timeout <= 0 {
+				return errors.New("--timeout must be positive, such as 10m")
+			}
+			opts.SourceContext, opts.Load, opts.Progress = g.context, g.load, cmd.OutOrStdout()
+			if opts.Source, err = g.load(g.context); err != nil {
+				return err
+			}
+			return join.Takeover(cmd.Context(), opts)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&confirmed, "yes", false, "confirm that the original's pods may end")
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "only say what would be done")
+	flags.StringToStringVar(&opts.TargetContexts, "target-context", nil, "your context for a target, as NAME=CONTEXT; repeat it for each")
+	flags.DurationVar(&opts.Timeout, "timeout", 11*time.Minute, "how long to wait for the old pods to end")
+	return cmd
 }
 
 func newUninstallCommand(g *globals) *cobra.Command {

@@ -40,7 +40,7 @@ func newRootCommand() *cobra.Command {
 	root.CompletionOptions.DisableDefaultCmd = true
 	g := newGlobals(root)
 	root.AddCommand(
-		g.clusterWide(newJoinCommand(g)), g.clusterWide(newUnjoinCommand(g)), g.clusterWide(newUninstallCommand(g)),
+		g.clusterWide(newJoinCommand(g)), g.clusterWide(newUnjoinCommand(g)), g.clusterWide(newTakeoverCommand(g)), g.clusterWide(newUninstallCommand(g)),
 		newStatusCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
 		&cobra.Command{
 			Use:   "version",

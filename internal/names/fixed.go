@@ -7,6 +7,9 @@ const (
 	Agent     = "outrigger-agent"
 	Scheduler = "outrigger-scheduler"
 
+	// SourceRole is the ClusterRole and the ClusterRoleBinding of ClusterSources.
+	SourceRole = "outrigger-source"
+
 	WebhookConfiguration = "zz-outrigger"
 	WebhookSecret        = "outrigger-webhook-tls"
 )
@@ -21,3 +24,6 @@ const (
 func MetricsPath(node string) string {
 	return "/metrics/resource/" + node
 }
+
+// SourceAccountPrefix, with a source's ID, names what `join` makes for it in a target.
+const SourceAccountPrefix = "outrigger-source-"

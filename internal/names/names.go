@@ -30,6 +30,13 @@ func VirtualNode(namespace, name string) string {
 	return hashed(VirtualNodePrefix+namespace+"-"+name, namespace+"/"+name)
 }
 
+// IsOfTarget reports whether a virtual node has the name that a Target in a namespace would give it.
+func IsOfTarget(node, namespace string) bool {
+	readable, prefix := node[:max(len(node)-hashLength, 0)], VirtualNodePrefix+namespace+"-"
+	_, err := hex.DecodeString(node[len(readable):])
+	return err == nil && strings.HasSuffix(readable, "-") && strings.HasPrefix(readable, strings.TrimRight(prefix[:min(len(prefix), maxLength-hashLength-1)], "-")+"-")
+}
+
 // Chaperon names one attempt to place a pod, and the pod that it makes.
 func Chaperon(podName string, podUID types.UID, attempt uint64) string {
 	return hashed(podName, string(podUID)+"/"+strconv.FormatUint(attempt, 10))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,13 +19,13 @@ type Checks struct {
 // Check is one test of an installation.
 type Check struct {
 	Name string `json:"name"`
-	// Result is "ok", "failed" or "skipped".
+	// Result is "ok", "warning", "failed" or "skipped".
 	Result string `json:"result"`
 	Detail string `json:"detail"`
 	Fix    string `json:"fix,omitempty"`
 }
 
-const resultOK, resultFailed, resultSkipped = "ok", "failed", "skipped"
+const resultOK, resultWarning, resultFailed, resultSkipped = "ok", "warning", "failed", "skipped"
 
 func passed(format string, args ...any) Check {
 	return Check{Result: resultOK, Detail: fmt.Sprintf(format, args...)}
@@ -32,6 +33,14 @@ func passed(format string, args ...any) Check {
 
 func failed(cause error, fix string) Check {
 	return Check{Result: resultFailed, Detail: cause.Error(), Fix: fix}
+}
+
+// warnings returns a warning with the same fix for each of some findings, in order.
+func warnings(name, fix string, findings []string) (checks []Check) {
+	for _, finding := range slices.Compact(slices.Sorted(slices.Values(findings))) {
+		checks = append(checks, Check{Name: name, Result: resultWarning, Detail: finding, Fix: fix})
+	}
+	return checks
 }
 
 func skipped(format string, args ...any) Check {
@@ -46,27 +55,37 @@ func (c Check) named(name string) Check {
 // Check tests a source and its targets, and changes nothing. It returns an error beside
 // the report if a test failed.
 func (c *Cluster) Check(ctx context.Context) (*Checks, error) {
-	targets, err := c.targets(ctx, "")
-	if err != nil {
-		return nil, err
-	}
 	namespace, err := c.installedIn(ctx, names.Proxy)
-	if err != nil {
+	if errors.Is(err, errNotInstalled) {
+		if namespace, agentErr := c.installedIn(ctx, names.Agent); agentErr == nil {
+			return reportOf(c.checkAgent(ctx, namespace))
+		}
+	}
+	targets, targetsErr := c.targets(ctx, "")
+	if err = cmp.Or(targetsErr, err); err != nil {
 		return nil, err
 	}
-	pods, err := c.proxyPods(ctx, "")
+	source, err := c.readHoldings(ctx, targets)
 	if err != nil {
 		return nil, err
 	}
 	results := make([][]Check, 1+len(targets))
 	var running sync.WaitGroup
-	running.Go(func() { results[0] = c.checkSource(ctx, namespace) })
+	running.Go(func() {
+		results[0] = append(c.checkSource(ctx, namespace), source.checkPods()...)
+		if _, err := c.installedIn(ctx, names.Agent); err == nil {
+			results[0] = append(results[0], c.checkOwnNamespaces(ctx)...)
+		}
+	})
 	for i, t := range targets {
-		running.Go(func() { results[1+i] = c.checkTarget(ctx, t, pods) })
+		running.Go(func() { results[1+i] = c.checkTarget(ctx, t, source) })
 	}
 	running.Wait()
+	return reportOf(slices.Concat(results...))
+}
 
-	report := &Checks{Checks: slices.Concat(results...)}
+func reportOf(checks []Check) (*Checks, error) {
+	report := &Checks{Checks: checks}
 	if slices.ContainsFunc(report.Checks, func(check Check) bool { return check.Result == resultFailed }) {
 		return report, errors.New("some checks failed")
 	}
@@ -76,10 +95,11 @@ func (c *Cluster) Check(ctx context.Context) (*Checks, error) {
 // Print implements Report.
 func (c *Checks) Print(t *Terminal) {
 	var rows [][]cell
-	for _, check := range c.Checks {
-		tone := map[string]colour{resultOK: green, resultFailed: red, resultSkipped: yellow}[check.Result]
+	for i, check := range c.Checks {
+		tone := map[string]colour{resultOK: green, resultFailed: red, resultWarning: yellow, resultSkipped: yellow}[check.Result]
 		rows = append(rows, []cell{{tone, check.Result}, {text: check.Name}, {text: check.Detail}})
-		if check.Fix != "" {
+		// Warnings of one kind share their fix.
+		if check.Fix != "" && (check.Result != resultWarning || i+1 == len(c.Checks) || c.Checks[i+1].Fix != check.Fix) {
 			rows = append(rows, []cell{{}, {}, {bold, "Fix: " + check.Fix}})
 		}
 	}

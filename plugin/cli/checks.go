@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/plugin/join"
@@ -197,7 +199,7 @@ func (c *Cluster) clockAhead(ctx context.Context) (time.Duration, error) {
 	return theirs.Sub(time.Now().Truncate(time.Second)), err
 }
 
-func (c *Cluster) checkTarget(ctx context.Context, t declared.Target, pods []*corev1.Pod) []Check {
+func (c *Cluster) checkTarget(ctx context.Context, t declared.Target, source *holdings) []Check {
 	name, ready := t.String()+": ", readyOf(t)
 	if ready.Status != metav1.ConditionTrue {
 		return []Check{failed(fmt.Errorf("%s: %s", ready.Reason, ready.Message), connectionFix(ready.Reason)).named(name + "connection")}
@@ -205,7 +207,11 @@ func (c *Cluster) checkTarget(ctx context.Context, t declared.Target, pods []*co
 	checks := []Check{
 		passed("Ready").named(name + "connection"),
 		c.checkVersions(ctx, t).named(name + "versions"),
-		c.checkLogs(ctx, t, pods).named(name + "logs"),
+		c.checkLogs(ctx, t, source.pods).named(name + "logs"),
+	}
+	if from, _ := join.RestoredFrom(ctx, c, source.id, t); from != "" {
+		checks = append(checks, warnings(name+"source", "after the upgrade no pod is placed until you run `kubectl outrigger takeover`",
+			[]string{fmt.Sprintf("its token was made for the source %s, so this one looks restored", from)})...)
 	}
 	there, asSource, err := c.reach(ctx, t)
 	var theirs time.Duration
@@ -213,7 +219,7 @@ func (c *Cluster) checkTarget(ctx context.Context, t declared.Target, pods []*co
 		theirs, err = there.clockAhead(ctx)
 	}
 	if err != nil {
-		return append(checks, skipped("it cannot be asked from here: %v", err).named(name+"permissions, clock"))
+		return append(checks, skipped("it cannot be asked from here: %v", err).named(name+"permissions, clock, copies"))
 	}
 	ours, err := c.clockAhead(ctx)
 	clock := passed("within %s of the source's", (theirs-ours).Abs()+time.Second)
@@ -224,10 +230,28 @@ func (c *Cluster) checkTarget(ctx context.Context, t declared.Target, pods []*co
 	}
 	permissions := skipped("the source's credentials cannot be used from here")
 	if asSource {
-		permissions = there.checkPermissions(ctx, "", t.GetNamespace(), upgradeFix+", and check its ClusterSource or Source",
-			"create podchaperons.outrigger.dev", "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec")
+		permissions = there.checkAccess(ctx, t, source.enabled)
 	}
-	return append(checks, permissions.named(name+"permissions"), clock.named(name+"clock"))
+	checks = append(checks, permissions.named(name+"permissions"), clock.named(name+"clock"))
+	if t.Spec.Self {
+		return checks
+	}
+	// The user's own context sees the namespaces that are closed to the source, too.
+	return append(checks, c.checkCopies(ctx, t, cmp.Or(c.ownContext(ctx, t), there), source)...)
+}
+
+// checkAccess tries the source's permissions in the first of its namespaces that the target has opened.
+func (c *Cluster) checkAccess(ctx context.Context, t declared.Target, namespaces []string) Check {
+	const offer, fix = "create podchaperons.outrigger.dev", upgradeFix + ", and check its ClusterSource or Source"
+	namespace := t.GetNamespace()
+	if namespace == "" {
+		i := slices.IndexFunc(namespaces, func(name string) bool { return c.checkPermissions(ctx, "", name, "", offer).Result == resultOK })
+		if i < 0 {
+			return Check{Result: resultWarning, Detail: "none of the source's enabled namespaces is open there", Fix: "in that cluster, run `" + opening.Command("NAME") + "`"}
+		}
+		namespace = namespaces[i]
+	}
+	return c.checkPermissions(ctx, "", namespace, fix, offer, "patch podchaperons.outrigger.dev", "create secrets", "create configmaps", "get pods/log", "create pods/exec")
 }
 
 func connectionFix(reason string) string {
@@ -236,6 +260,8 @@ func connectionFix(reason string) string {
 		return "see that its API server is up, and that the proxy's pods can reach it; `kubectl outrigger join --server` changes the address"
 	case "AgentMissing", "AgentDown":
 		return "install the chart there, or see why its agent's pods do not run"
+	case "SourceRestored":
+		return "see what a takeover would end with `kubectl outrigger takeover --dry-run`"
 	case "Connecting", "Draining":
 		return "wait, and check again"
 	default:

@@ -73,27 +73,36 @@ func (c *Cluster) reach(ctx context.Context, t declared.Target) (there *Cluster,
 	if t.Spec.Self {
 		return c, false, nil
 	}
-	connect := func(config *rest.Config, err error) (*Cluster, error) {
-		if err != nil {
-			return nil, err
-		}
-		config.Timeout = targetTimeout
-		return Connect(config)
-	}
 	err = fmt.Errorf("it has no kubeconfig, and your context %s is missing or another cluster", t.GetName())
 	if t.Spec.KubeconfigSecret != nil {
-		if there, err = connect(c.configFrom(ctx, t)); err == nil {
+		if there, err = connectToTarget(c.configFrom(ctx, t)); err == nil {
 			return there, true, nil
 		}
 	}
+	if own := c.ownContext(ctx, t); own != nil {
+		return own, false, nil
+	}
+	return nil, false, err
+}
+
+// ownContext returns the user's context of a ClusterTarget's name, or nil unless that is the same cluster.
+func (c *Cluster) ownContext(ctx context.Context, t declared.Target) *Cluster {
 	if c.Context != nil && t.GetNamespace() == "" {
-		if own, ownErr := connect(c.Context(t.GetName())); ownErr == nil {
+		if own, err := connectToTarget(c.Context(t.GetName())); err == nil {
 			if id, _ := own.id(ctx); id != "" && id == string(t.Status.ClusterID) {
-				return own, false, nil
+				return own
 			}
 		}
 	}
-	return nil, false, err
+	return nil
+}
+
+func connectToTarget(config *rest.Config, err error) (*Cluster, error) {
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = targetTimeout
+	return Connect(config)
 }
 
 // configFrom reads the kubeconfig of a target that has one.

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -33,6 +34,8 @@ type Explanation struct {
 	Target   string `json:"target,omitempty"`
 	Node     string `json:"node,omitempty"`
 	Delegate string `json:"delegate,omitempty"`
+	// StandIns are the target's own objects that the pod uses, each as its kind and name.
+	StandIns []string `json:"standIns,omitempty"`
 	// Deadline is when a pod that waits will try another target.
 	Deadline *metav1.Time `json:"deadline,omitempty"`
 	Answers  []Answer     `json:"answers,omitempty"`
@@ -72,6 +75,7 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 	claim, scheduled := protocol.ClaimOf(pod), podstatus.Condition(&pod.Status, corev1.PodScheduled)
 	if claim != nil {
 		e.Target, e.Node, e.Delegate = cmp.Or(node.Labels[v1alpha1.TargetLabel], claim.Node), claim.Node, claim.Chaperon
+		e.StandIns = claim.StandIns
 	}
 	e.Timeline = timelineOf(pod, e.Target)
 	switch elected := election.Elected(pod); {
@@ -81,6 +85,8 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 	case !elected && election.Wanted(pod):
 		e.Summary = "It asks to run in a target, but its namespace was not enabled when it was created."
 		e.Advice = []string{fmt.Sprintf("Run `kubectl label namespace %s %s=true`, and create the pod again.", pod.Namespace, v1alpha1.EnabledLabel)}
+	case !elected && toggle.Off(pod, v1alpha1.ElectAnnotation):
+		e.Summary = "Its annotation " + v1alpha1.ElectAnnotation + " says no, so this cluster's own scheduler places it."
 	case !elected:
 		e.Summary = "It has not opted in, so this cluster's own scheduler places it."
 		e.Advice = []string{"To run it in a target, create it with the annotation " + v1alpha1.ElectAnnotation + "."}
@@ -142,7 +148,9 @@ var remedies = []struct{ sign, advice string }{
 	{"may have started the pod", "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it."},
 	{"Insufficient", "Free or add what is insufficient, or ask for less. Declaring scaleUp.pools sends the pod straight to a target that can grow it."},
 	{"exceeded quota", "Raise that ResourceQuota in the target."},
-	{`namespaces "`, "Create the namespace in the target, or install its chart with target.createNamespaces=true."},
+	{"is not open to this source", "Ask that target's administrator to open the namespace, with the command in its answer."},
+	{"was restored from", "See what a takeover would end with `kubectl outrigger takeover --dry-run`."},
+	{"is cordoned", "Run `kubectl uncordon` on that virtual node when its target may take pods again."},
 	{"is forbidden", "Change the pod, or what refuses it in the target. It is offered again within 30 s."},
 	{"virtual node(s) didn't match", "Compare the pod's outrigger.dev/target-constraints with `kubectl get nodes --show-labels`."},
 	{"no node matches", "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."},
@@ -208,6 +216,9 @@ func (e *Explanation) Print(t *Terminal) {
 		t.printf("%s That is in %s.", e.Summary, duration.HumanDuration(left))
 	} else {
 		t.printf("%s", e.Summary)
+	}
+	if len(e.StandIns) > 0 {
+		t.printf("It uses %s's own %s.", e.Target, strings.Join(e.StandIns, ", "))
 	}
 	if len(e.Advice) > 0 {
 		t.line()

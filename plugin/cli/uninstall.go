@@ -2,20 +2,26 @@ package cli
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/plugin/join"
@@ -34,6 +40,8 @@ type UninstallOptions struct {
 type remnant struct {
 	kind     schema.GroupVersionKind
 	selector client.ListOption
+	// ours, if set, tells what Outrigger made from someone's clone of that, which has the same labels.
+	ours func(*unstructured.Unstructured) bool
 	// program, if it runs, removes our finalizers from them in good order.
 	program string
 }
@@ -41,18 +49,39 @@ type remnant struct {
 // remnants are in order: pods are drained while they can be, and sources lose their
 // access before their chaperons go, or they would make new ones.
 func remnants() []remnant {
-	ours, core, all := v1alpha1.GroupVersion.WithKind, corev1.SchemeGroupVersion.WithKind, client.HasLabels{}
-	copies, joined := client.HasLabels{v1alpha1.SourceIDLabel}, client.MatchingLabels{join.ManagedByLabel: join.Manager}
-	return []remnant{
-		{ours("ClusterTarget"), all, names.Proxy}, {ours("Target"), all, names.Proxy},
-		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, ""},
-		{ours("ClusterSource"), all, ""}, {ours("Source"), all, ""},
-		{ours("PodChaperon"), all, ""}, {core("Pod"), copies, names.Agent},
-		{core("ConfigMap"), copies, ""}, {core("Secret"), copies, ""}, {core("ServiceAccount"), copies, ""}, {core("Service"), copies, ""},
-		{schema.GroupVersionKind{Group: "networking.k8s.io", Version: "v1", Kind: "Ingress"}, copies, ""},
-		{schema.GroupVersionKind{Group: "resource.k8s.io", Version: "v1", Kind: "ResourceClaimTemplate"}, copies, ""},
-		{core("Secret"), joined, ""}, {core("ServiceAccount"), joined, ""},
+	custom, core, all := v1alpha1.GroupVersion.WithKind, corev1.SchemeGroupVersion.WithKind, client.HasLabels{}
+	followed, joined := client.HasLabels{v1alpha1.SourceIDLabel}, client.MatchingLabels{join.ManagedByLabel: join.Manager}
+	found := []remnant{
+		{custom("ClusterTarget"), all, nil, names.Proxy}, {custom("Target"), all, nil, names.Proxy},
+		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, nil, ""},
+		{custom("ClusterSource"), all, nil, ""}, {custom("Source"), all, nil, ""},
+		{custom("PodChaperon"), all, nil, ""}, {core("Pod"), followed, isDelegate, names.Agent},
 	}
+	for _, kind := range copies.Disposable {
+		found = append(found, remnant{kind.GroupVersionKind(), followed, func(object *unstructured.Unstructured) bool {
+			// A namespace that a source made needs its default account.
+			return copies.Is(object) && !(copies.Ref{Kind: kind, Name: object.GetName()}).MadeByEachCluster()
+		}, ""})
+	}
+	return append(found, remnant{core("Secret"), joined, madeByJoin, ""}, remnant{core("ServiceAccount"), joined, madeByJoin, ""})
+}
+
+func isDelegate(pod *unstructured.Unstructured) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "PodChaperon" && owner.Name == pod.GetName()
+}
+
+var joinedName = regexp.MustCompile("^" + names.SourceAccountPrefix + `[0-9a-f-]{36}(-[0-9]+)?$`)
+
+// madeByJoin knows an account and a token by their names, and a kubeconfig by the target that it names.
+func madeByJoin(object *unstructured.Unstructured) bool {
+	encoded, _, _ := unstructured.NestedString(object.Object, "data", kubeconfig.DefaultKey)
+	// What cannot be read is no kubeconfig of ours.
+	data, _ := base64.StdEncoding.DecodeString(encoded)
+	if stored, err := clientcmd.Load(data); err == nil && stored.CurrentContext != "" {
+		return join.IsKubeconfigOf(stored.CurrentContext, object.GetName())
+	}
+	return joinedName.MatchString(object.GetName())
 }
 
 // Uninstall removes all that would be stuck, or left running, once the chart is gone. It
@@ -79,9 +108,13 @@ func (c *Cluster) Uninstall(ctx context.Context, t *Terminal, options UninstallO
 			t.printf("%s deleted", NameOf(&object))
 		}
 	}
-	if !options.DryRun {
-		t.printf("Nothing is left to get stuck. Run `helm uninstall`, if you have not yet.")
+	if options.DryRun {
+		return nil
 	}
+	if err := c.releaseClaims(ctx); err != nil {
+		return err
+	}
+	t.printf("Nothing is left to get stuck. Run `helm uninstall`, if you have not yet.")
 	return nil
 }
 
@@ -100,10 +133,16 @@ func (c *Cluster) find(ctx context.Context, r remnant) ([]unstructured.Unstructu
 	if err := c.List(ctx, &list, r.selector); err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
-	// A namespace that a source made needs its default account.
-	return slices.DeleteFunc(list.Items, func(object unstructured.Unstructured) bool {
-		return r.kind.Kind == "ServiceAccount" && object.GetName() == "default"
-	}), nil
+	return slices.DeleteFunc(list.Items, func(object unstructured.Unstructured) bool { return r.ours != nil && !r.ours(&object) }), nil
+}
+
+// releaseClaims lets the source's claims be deleted with no proxy. Their ties and their copies stay.
+func (c *Cluster) releaseClaims(ctx context.Context) error {
+	claims, err := c.find(ctx, remnant{kind: copies.VolumeClaims.GroupVersionKind(), selector: client.HasLabels{}})
+	for _, claim := range claims {
+		err = errors.Join(err, client.IgnoreNotFound(c.release(ctx, &claim)))
+	}
+	return err
 }
 
 func (c *Cluster) clear(ctx context.Context, t *Terminal, r remnant, objects []unstructured.Unstructured, options UninstallOptions) error {

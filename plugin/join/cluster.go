@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,17 +49,21 @@ type cluster struct {
 	namespace   string
 }
 
-func inspect(ctx context.Context, s side, config *rest.Config, contextName string, timeout time.Duration) (*cluster, error) {
+func newClient(config *rest.Config, timeout time.Duration) (client.Client, *rest.Config, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = timeout // Discovery takes no context.
 	config.QPS = -1          // Requests go one at a time.
 
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme)
-	if err := kinds.AddToScheme(scheme); err != nil {
-		return nil, err
+	if err := (&runtime.SchemeBuilder{clientgoscheme.AddToScheme, v1alpha1.AddToScheme}).AddToScheme(scheme); err != nil {
+		return nil, nil, err
 	}
 	api, err := client.New(config, client.Options{Scheme: scheme})
+	return api, config, err
+}
+
+func inspect(ctx context.Context, s side, config *rest.Config, contextName string, timeout time.Duration) (*cluster, error) {
+	api, config, err := newClient(config, timeout)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the %s cluster: %w", s.name, err)
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -37,7 +38,7 @@ type identity struct {
 }
 
 func (j *joiner) account() v1alpha1.ServiceAccountReference {
-	return v1alpha1.ServiceAccountReference{Namespace: j.target.namespace, Name: "outrigger-source-" + string(j.source.id)}
+	return v1alpha1.ServiceAccountReference{Namespace: j.target.namespace, Name: names.SourceAccountPrefix + string(j.source.id)}
 }
 
 func tokenRequest(account v1alpha1.ServiceAccountReference, name string) *corev1.Secret {
@@ -46,20 +47,20 @@ func tokenRequest(account v1alpha1.ServiceAccountReference, name string) *corev1
 	return request
 }
 
-// tokens returns the Secrets of the source's account, the newest last.
-func (j *joiner) tokens(ctx context.Context) ([]corev1.Secret, error) {
+// tokens returns the Secrets of an account, the newest last.
+func (j *joiner) tokens(ctx context.Context, account v1alpha1.ServiceAccountReference) ([]corev1.Secret, error) {
 	var list corev1.SecretList
-	if err := j.target.List(ctx, &list, client.InNamespace(j.target.namespace), client.MatchingLabels{ManagedByLabel: Manager}); err != nil {
+	if err := j.target.List(ctx, &list, client.InNamespace(account.Namespace), client.MatchingLabels{ManagedByLabel: Manager}); err != nil {
 		return nil, fmt.Errorf("list the source's tokens in the target: %w", err)
 	}
-	tokens := slices.DeleteFunc(list.Items, func(s corev1.Secret) bool { return s.Annotations[corev1.ServiceAccountNameKey] != j.account().Name })
+	tokens := slices.DeleteFunc(list.Items, func(s corev1.Secret) bool { return s.Annotations[corev1.ServiceAccountNameKey] != account.Name })
 	slices.SortFunc(tokens, func(a, b corev1.Secret) int { return strings.Compare(a.Name, b.Name) })
 	return tokens, nil
 }
 
-// revokeOtherTokens ends a rotation, once the source has shown that the new token works.
-func (j *joiner) revokeOtherTokens(ctx context.Context, kept string) error {
-	tokens, err := j.tokens(ctx)
+// revokeTokens deletes an account's token Secrets, but for one.
+func (j *joiner) revokeTokens(ctx context.Context, account v1alpha1.ServiceAccountReference, kept string) error {
+	tokens, err := j.tokens(ctx, account)
 	for _, token := range tokens {
 		if token.Name != kept {
 			err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, &token)))
@@ -93,7 +94,7 @@ func (j *joiner) grant(ctx context.Context) (identity, error) {
 // issueToken uses a token Secret because its token lasts until the Secret is
 // deleted. Nothing in the source would renew one from the TokenRequest API.
 func (j *joiner) issueToken(ctx context.Context, account v1alpha1.ServiceAccountReference) (identity, error) {
-	tokens, err := j.tokens(ctx)
+	tokens, err := j.tokens(ctx, account)
 	if err != nil {
 		return identity{}, err
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
+	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -81,10 +82,18 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	twins, err := j.twins(ctx)
-	if err != nil {
+	var all v1alpha1.ClusterTargetList
+	if err := j.source.List(ctx, &all); err != nil {
+		return fmt.Errorf("list ClusterTargets in the source: %w", err)
+	}
+	if err := j.refuseIfRestored(ctx, all.Items...); err != nil {
 		return err
 	}
+	old, err := connectionOf(ctx, j.source, declared.Of(previous))
+	if err != nil {
+		return fmt.Errorf("read the kubeconfig of ClusterTarget %s: %w", j.Name, err)
+	}
+	twins := j.twinsAmong(all.Items)
 	if j.Rotate && len(twins) > 0 {
 		return fmt.Errorf("ClusterTarget %s is the same cluster, and would lose its token: unjoin it first", twins[0])
 	}
@@ -106,10 +115,10 @@ func Run(ctx context.Context, opts Options) error {
 			}
 		}
 	}
-	if err = errors.Join(err, j.settle(ctx, previous, wanted, err == nil)); err != nil || !j.Rotate || wanted.secret == nil {
+	if err = errors.Join(err, j.settle(ctx, previous, wanted, err == nil)); err != nil || wanted.secret == nil {
 		return err
 	}
-	return j.revokeOtherTokens(ctx, wanted.token)
+	return j.revokeReplaced(ctx, old, wanted, len(twins) > 0)
 }
 
 func (j *joiner) connect(ctx context.Context) (err error) {

@@ -1,10 +1,12 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,11 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-const kubeconfigKey = "config"
+const kubeconfigPrefix, kubeconfigKey = "outrigger-target-", "config"
 
 // writeKubeconfig stores the source's way into the target.
 //
@@ -82,7 +85,7 @@ func (j *joiner) isDeclared(target *v1alpha1.ClusterTarget) bool {
 }
 
 func (j *joiner) declaredSecret() *v1alpha1.KubeconfigSecret {
-	return &v1alpha1.KubeconfigSecret{Namespace: j.source.namespace, Name: "outrigger-target-" + names.Short(j.Name), Key: kubeconfigKey}
+	return &v1alpha1.KubeconfigSecret{Namespace: j.source.namespace, Name: kubeconfigPrefix + names.Short(j.Name), Key: kubeconfigKey}
 }
 
 // deleteReplacedKubeconfig removes the Secret of an earlier join, unless
@@ -113,4 +116,25 @@ func (j *joiner) deleteReplacedKubeconfig(ctx context.Context, old, current *v1a
 
 func sameSecret(a, b *v1alpha1.KubeconfigSecret) bool {
 	return b != nil && a.Namespace == b.Namespace && a.Name == b.Name
+}
+
+// storedEndpoint returns the address and the CA in the kubeconfig that a join wrote for a target.
+func (j *joiner) storedEndpoint(ctx context.Context, target declared.Target) (*clientcmdapi.Cluster, error) {
+	var secret corev1.Secret
+	if err := j.source.Get(ctx, target.Secret(), &secret); err != nil {
+		return nil, err
+	}
+	ref := target.Spec.KubeconfigSecret
+	// The error may quote the token.
+	if stored, err := clientcmd.Load(secret.Data[cmp.Or(ref.Key, kubeconfigKey)]); err == nil {
+		if chosen := stored.Contexts[cmp.Or(ref.Context, stored.CurrentContext)]; chosen != nil && stored.Clusters[chosen.Cluster] != nil {
+			return stored.Clusters[chosen.Cluster], nil
+		}
+	}
+	return nil, fmt.Errorf("the kubeconfig in Secret %s cannot be read", target.Secret())
+}
+
+// IsKubeconfigOf reports whether a join could have given a ClusterTarget's Secret that name.
+func IsKubeconfigOf(target, secret string) bool {
+	return regexp.MustCompile("^" + regexp.QuoteMeta(kubeconfigPrefix+names.Short(target)) + "(-[0-9a-f]{8})?$").MatchString(secret)
 }

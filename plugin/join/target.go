@@ -138,18 +138,14 @@ func (j *joiner) settle(ctx context.Context, previous *v1alpha1.ClusterTarget, w
 	return j.deleteReplacedKubeconfig(ctx, wanted.secret, old)
 }
 
-// twins names the other ClusterTargets for the same cluster. They work, but are rarely meant.
-func (j *joiner) twins(ctx context.Context) (twins []string, err error) {
-	var targets v1alpha1.ClusterTargetList
-	if err := j.source.List(ctx, &targets); err != nil {
-		return nil, fmt.Errorf("list ClusterTargets in the source: %w", err)
-	}
-	for _, other := range targets.Items {
+// twinsAmong names the other ClusterTargets for the same cluster. They work, but are rarely meant.
+func (j *joiner) twinsAmong(targets []v1alpha1.ClusterTarget) (twins []string) {
+	for _, other := range targets {
 		if other.Name != j.Name && other.Status.ClusterID == j.target.id {
 			twins = append(twins, other.Name)
 		}
 	}
-	return twins, nil
+	return twins
 }
 
 // advice suggests the flag that cures a failure, which the proxy reports as text.

@@ -5,25 +5,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/names"
-	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-// Undo drains and deletes a ClusterTarget, and then what a join made for it. Without
-// Options.Target, the source keeps its access there. With dryRun it only says what it would do.
-func Undo(ctx context.Context, opts Options, dryRun bool) (err error) {
+// UndoOptions say how to take a target away. Without a Target, the source keeps its access there.
+type UndoOptions struct {
+	Options
+	// DryRun only says what would be done.
+	DryRun bool
+	// Force ends pods that nothing would re-create, leaves volumes behind, and overrides
+	// disruption budgets in the end.
+	Force bool
+}
+
+// Undo drains and deletes a ClusterTarget, and then what a join made for it.
+func Undo(ctx context.Context, opts UndoOptions) (err error) {
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
 	ctx, cancel := context.WithTimeout(ctx, opts.Timeout)
 	defer cancel()
-	j := &joiner{Options: opts}
+	j := &joiner{Options: opts.Options}
 	if j.source, err = inspect(ctx, sourceSide, j.Source, j.SourceContext, j.Timeout); err != nil {
 		return err
 	}
@@ -36,110 +46,108 @@ func Undo(ctx context.Context, opts Options, dryRun bool) (err error) {
 	if err := j.source.List(ctx, &all); err != nil {
 		return fmt.Errorf("list ClusterTargets in the source: %w", err)
 	}
-	i := slices.IndexFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name == j.Name })
-	if i < 0 {
+	target := &v1alpha1.ClusterTarget{}
+	if i := slices.IndexFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name == j.Name }); i >= 0 {
+		target = &all.Items[i]
+	}
+	kubeconfigs, used, err := j.credentials(ctx, target)
+	if err != nil {
+		return fmt.Errorf("read the kubeconfig of ClusterTarget %s: %w", j.Name, err)
+	}
+	if target.Name == "" {
 		j.reportf("Source: there is no ClusterTarget %s", j.Name)
-	} else if err := j.drain(ctx, &all.Items[i], dryRun); err != nil {
+	} else if err := j.drain(ctx, target, opts); err != nil {
 		return err
 	}
-	if !dryRun {
-		if err := errors.Join(j.deleteKubeconfigs(ctx), j.deleteChaperons(ctx)); err != nil {
-			return err
+
+	accounts := sets.New[v1alpha1.ServiceAccountReference]()
+	for _, connection := range used {
+		if account, ours := accountOf(connection); ours {
+			accounts.Insert(account)
 		}
 	}
-
 	switch {
-	case j.target == nil && i < 0:
+	case j.target == nil && target.Name != "":
+		name := "that names it"
+		if account, found := accounts.PopAny(); found {
+			name = account.Name
+		}
+		j.reportf("Target: left as it is. To revoke the source's access, delete the ClusterSource %s there", name)
 	case j.target == nil:
-		j.reportf("Target: left as it is. To revoke the source's access, delete the ClusterSource outrigger-source-%s there", j.source.id)
-	case slices.ContainsFunc(all.Items, func(t v1alpha1.ClusterTarget) bool { return t.Name != j.Name && t.Status.ClusterID == j.target.id }):
+	case opts.DryRun && len(j.twinsAmong(all.Items)) == 0:
+		for account := range accounts.Insert(j.account()) {
+			j.reportf("Target: the ClusterSource, ServiceAccount and tokens named %s would be deleted", account.Name)
+		}
+	case len(j.twinsAmong(all.Items)) > 0:
 		j.reportf("Target: the source keeps its access, which another ClusterTarget uses")
-	case dryRun:
-		j.reportf("Target: the ClusterSource, ServiceAccount and tokens named %s would be deleted", j.account().Name)
+		if !opts.DryRun {
+			err = j.clearTarget(ctx)
+		}
 	default:
-		return j.revoke(ctx)
+		err = errors.Join(j.clearTarget(ctx), j.revoke(ctx, accounts.Insert(j.account()), used))
 	}
-	return nil
-}
-
-func (j *joiner) drain(ctx context.Context, target *v1alpha1.ClusterTarget, dryRun bool) error {
-	if id := target.Status.ClusterID; j.target != nil && id != "" && id != j.target.id {
-		return fmt.Errorf("ClusterTarget %s is not the cluster of context %s: name that with --target-context, or add --source-only", j.Name, j.TargetContext)
+	if err != nil || opts.DryRun {
+		return err
 	}
-	left := func() int { return PodsOn(ctx, j.source, target.Status.NodeName) }
-	if dryRun {
-		j.reportf("Source: ClusterTarget %s would be deleted, and its pods evicted: %d", j.Name, left())
-		return nil
-	}
-	if err := j.source.Delete(ctx, target); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("delete ClusterTarget %s in the source: %w", j.Name, err)
-	}
-	reported := 0
-	err := await(ctx, func() error {
-		if err := j.source.Get(ctx, client.ObjectKeyFromObject(target), &v1alpha1.ClusterTarget{}); apierrors.IsNotFound(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if count := left(); count != reported && count > 0 {
-			reported = count
-			j.reportf("Source: draining %s; pods left: %d", j.Name, count)
-		}
-		return errors.New("it is still draining, as disruption budgets allow; run this again to go on waiting")
-	})
-	if err != nil {
-		return fmt.Errorf("wait for ClusterTarget %s to go: %w", j.Name, err)
-	}
-	j.reportf("Source: ClusterTarget %s is drained and deleted", j.Name)
-	return nil
-}
-
-// deleteKubeconfigs goes by name, as the ClusterTarget may have gone after an earlier run gave up.
-func (j *joiner) deleteKubeconfigs(ctx context.Context) error {
-	var secrets corev1.SecretList
-	err := j.source.List(ctx, &secrets, client.InNamespace(j.source.namespace), client.MatchingLabels{ManagedByLabel: Manager})
-	ours := regexp.MustCompile("^" + regexp.QuoteMeta(j.declaredSecret().Name) + "(-[0-9a-f]{8})?$")
-	for _, secret := range secrets.Items {
-		if ours.MatchString(secret.Name) {
-			err = errors.Join(err, j.deleteReplacedKubeconfig(ctx, &v1alpha1.KubeconfigSecret{Namespace: secret.Namespace, Name: secret.Name}, nil))
-		}
+	// Last, as they tell another run what to revoke.
+	for _, secret := range kubeconfigs {
+		err = errors.Join(err, j.deleteReplacedKubeconfig(ctx, &v1alpha1.KubeconfigSecret{Namespace: secret.Namespace, Name: secret.Name}, nil))
 	}
 	return err
 }
 
-// deleteChaperons stops the pods that the proxy gave up, because it could not reach their target.
-func (j *joiner) deleteChaperons(ctx context.Context) error {
-	if j.target == nil {
-		return nil
+// credentials returns the Secrets that joins made for a ClusterTarget, and each way in that it has had.
+// It goes by name too, as the ClusterTarget may have gone after an earlier run gave up.
+func (j *joiner) credentials(ctx context.Context, target *v1alpha1.ClusterTarget) (made []corev1.Secret, used []*rest.Config, err error) {
+	var secrets corev1.SecretList
+	if err := j.source.List(ctx, &secrets, client.InNamespace(j.source.namespace), client.MatchingLabels{ManagedByLabel: Manager}); err != nil {
+		return nil, nil, err
 	}
+	made = slices.DeleteFunc(secrets.Items, func(secret corev1.Secret) bool { return !IsKubeconfigOf(j.Name, secret.Name) })
+	current, err := connectionOf(ctx, j.source, declared.Of(target))
+	used = append(used, current)
+	for _, secret := range made {
+		// With the ClusterTarget gone, nothing shows that the account was taken over, and is not a living source's.
+		connection := connectionIn(&secret, v1alpha1.KubeconfigSecret{})
+		if account, _ := accountOf(connection); account.Name == names.SourceAccountPrefix+string(j.source.id) && (current == nil || current.BearerToken != connection.BearerToken) {
+			used = append(used, connection)
+		}
+	}
+	return made, slices.DeleteFunc(used, func(connection *rest.Config) bool { return connection == nil }), err
+}
+
+// clearTarget removes what the proxy left, because it could not reach the target: the pods that
+// it gave up, and the published copies. The agent removes the other copies with those pods.
+func (j *joiner) clearTarget(ctx context.Context) error {
+	ours := client.MatchingLabels{v1alpha1.SourceIDLabel: string(j.source.id), v1alpha1.SourceNodeLabel: names.VirtualNode("", j.Name)}
 	var left v1alpha1.PodChaperonList
-	err := j.target.List(ctx, &left, client.MatchingLabels{v1alpha1.SourceIDLabel: string(j.source.id), v1alpha1.SourceNodeLabel: names.VirtualNode("", j.Name)})
+	err := j.target.List(ctx, &left, ours)
 	for _, chaperon := range left.Items {
 		j.reportf("Target: stopping %s/%s, which the drain left", chaperon.Namespace, chaperon.Name)
 		err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, &chaperon)))
 	}
+	for _, kind := range []copies.Kind{copies.Ingresses, copies.Services} {
+		published, listErr := copies.List(ctx, j.target, kind, ours, client.HasLabels{copies.PublishedLabel})
+		err = errors.Join(err, listErr)
+		for _, object := range published {
+			object.SetGroupVersionKind(kind.GroupVersionKind())
+			err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, &object)))
+		}
+	}
 	return err
 }
 
-func (j *joiner) revoke(ctx context.Context) error {
-	account := j.account()
-	err := j.revokeOtherTokens(ctx, "")
-	for _, object := range []client.Object{&v1alpha1.ClusterSource{ObjectMeta: managed("", account.Name)}, &corev1.ServiceAccount{ObjectMeta: managed(account.Namespace, account.Name)}} {
-		err = errors.Join(err, client.IgnoreNotFound(j.target.Delete(ctx, object)))
+func (j *joiner) revoke(ctx context.Context, accounts sets.Set[v1alpha1.ServiceAccountReference], used []*rest.Config) error {
+	for account := range accounts {
+		if err := j.retire(ctx, account); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("revoke the source's access in the target: %w", err)
+	for _, connection := range used {
+		if err := j.confirmRevoked(ctx, connection); err != nil {
+			return err
+		}
 	}
 	j.reportf("Target: the source has no access")
 	return nil
-}
-
-// PodsOn counts the pods on a virtual node that have not ended. It is for messages, so
-// it counts none if it cannot see them.
-func PodsOn(ctx context.Context, source client.Reader, node string) int {
-	var pods corev1.PodList
-	if node == "" || source.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}) != nil {
-		return 0
-	}
-	return len(slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return podstatus.Terminal(&pod.Status) }))
 }

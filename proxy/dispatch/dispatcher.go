@@ -29,6 +29,7 @@ import (
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/podwrite"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // sourceWorkers bounds the concurrent writes to proxy pods.
@@ -41,6 +42,7 @@ type Options struct {
 	Recorder  events.EventRecorder
 	Fleet     *fleet.Fleet
 	Follower  *follow.Follower
+	Volumes   *volume.Keeper
 	// Ledger is kept current by the dispatcher.
 	Ledger *ledger.Ledger
 	// Pods holds every proxy pod, finished ones too.

@@ -8,6 +8,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
 // homeOf returns the condition of the target that holds a pod's claim.
@@ -26,7 +27,9 @@ func (d *Dispatcher) homeOf(pod *corev1.Pod, now time.Time) protocol.Home {
 	// A lister's only error is "not found".
 	node, _ := d.nodes.Get(claim.Node)
 	namespace, _ := d.namespaces.Get(pod.Namespace)
-	return homeFrom(target, node, namespace, d.DrainTimeout, now)
+	home := homeFrom(target, node, namespace, d.DrainTimeout, now)
+	home.Cordoned = node != nil && protocol.Pending(pod) && virtualnode.Cordoned(node, pod) != ""
+	return home
 }
 
 // homeFrom takes nil for an object that does not exist.
@@ -48,7 +51,7 @@ func homeFrom(target *fleet.State, node *corev1.Node, namespace *corev1.Namespac
 	home.Hurry = home.Draining && drained >= drainTimeout/2
 
 	switch {
-	case home.Draining && (silent || drained >= drainTimeout):
+	case home.Draining && (silent || target.Restored() || drained >= drainTimeout):
 		home.WrittenOff = deleted
 	case home.Mute && findTaint(node, corev1.TaintNodeOutOfService) != nil:
 		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the target does not answer, and was marked out of service" + mayRun}

@@ -14,6 +14,7 @@ import (
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // laneWorkers bounds the concurrent requests to one target.
@@ -24,6 +25,7 @@ const laneWorkers = 8
 type lane struct {
 	session *fleet.Session
 	outpost *follow.Outpost
+	volumes *volume.Remote
 	queue   *worker.Queue[cache.ObjectName]
 	workers sync.WaitGroup
 
@@ -32,23 +34,40 @@ type lane struct {
 	timer *time.Timer
 	// held are the pods whose offer waits for the target to answer others.
 	held []cache.ObjectName
+	// stopsDelayedAt is when a stop first had to wait for candidates, or zero.
+	stopsDelayedAt time.Time
 }
 
 // Open implements fleet.SessionHandler.
 func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.ResourceEventHandler, func(), error) {
-	outpost, err := d.Follower.Open(ctx, session)
+	outpost, err := d.Follower.Open(ctx, session, func(pod *corev1.Pod) {
+		if claim := protocol.ClaimOf(pod); claim != nil && claim.Node == session.Node {
+			d.Recall(pod, claim.Chaperon)
+		}
+	})
 	if err != nil {
 		return nil, nil, err
 	}
-	l := &lane{session: session, outpost: outpost, queue: worker.NewQueue[cache.ObjectName]("")}
+	volumes, err := d.Volumes.Open(session)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := &lane{session: session, outpost: outpost, volumes: volumes, queue: worker.NewQueue[cache.ObjectName]("")}
 	l.workers.Go(func() { outpost.Run(ctx) })
+	l.workers.Go(func() { volumes.Run(ctx) })
 	l.timer = time.AfterFunc(time.Hour, l.checkStall)
 	d.mu.Lock()
 	d.lanes[session.Node] = l
 	d.mu.Unlock()
 
-	receiver := cache.ResourceEventHandlerFuncs{
-		AddFunc: func(obj any) { d.chaperonSeen(l, nil, obj.(*v1alpha1.PodChaperon)) },
+	receiver := cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(obj any, fromEarlierSession bool) {
+			chaperon := obj.(*v1alpha1.PodChaperon)
+			if fromEarlierSession {
+				outpost.Survey(chaperon.Namespace)
+			}
+			d.chaperonSeen(l, nil, chaperon)
+		},
 		UpdateFunc: func(before, after any) {
 			d.chaperonSeen(l, before.(*v1alpha1.PodChaperon), after.(*v1alpha1.PodChaperon))
 		},

@@ -2,17 +2,19 @@ package dispatch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/apierror"
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -36,23 +38,18 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 		return nil
 	}
 
-	err = l.send(ctx, pod, chaperon)
-	if apierror.IsMissingNamespace(err) {
-		if created, namespaceErr := l.outpost.CreateNamespace(ctx, pod.Namespace); namespaceErr != nil {
-			return namespaceErr
-		} else if created {
-			err = l.send(ctx, pod, chaperon)
+	err = d.send(ctx, l, pod, chaperon)
+	if missing := apierror.IsMissingNamespace(err); missing || apierrors.IsForbidden(err) {
+		if err = l.outpost.EnterNamespace(ctx, pod.Namespace, missing, func() { l.progressed(offer.Chaperon) }); err == nil {
+			err = d.send(ctx, l, pod, chaperon)
 		}
 	}
-	switch _, refused := errors.AsType[*follow.Refusal](err); {
+	switch _, refused := errors.AsType[*copies.Refusal](err); {
 	case err == nil:
-		d.edit(name, func(f *file, _ *corev1.Pod) {
-			if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
-				sent := *f.offer
-				sent.Sent = true
-				f.offer = &sent
-			}
-		})
+		d.editOffer(name, offer.Chaperon, func(offer *protocol.Offer) { offer.Sent = true })
+	case errors.Is(err, copies.ErrEarly):
+		l.answered(offer.Chaperon)
+		l.queue.AddAfter(name, time.Second)
 	case refused, apierror.IsRefusal(err):
 		l.answered(offer.Chaperon)
 		d.refused(pod, offer, err)
@@ -62,11 +59,31 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 	return nil
 }
 
-func (l *lane) send(ctx context.Context, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) error {
-	if err := l.outpost.Prepare(ctx, pod, func() bool { return l.progressed(chaperon.Name) }); err != nil {
+func (d *Dispatcher) send(ctx context.Context, l *lane, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) error {
+	objects, err := l.outpost.Prepare(ctx, pod, func() { l.progressed(chaperon.Name) })
+	if err != nil {
 		return err
 	}
+	// Last, as it cannot be undone.
+	claims, err := l.volumes.Bring(ctx, pod, func() bool { return l.progressed(chaperon.Name) })
+	if err != nil {
+		return err
+	}
+	// Before the chaperon exists, because the claim may follow at once.
+	if standIns := slices.Concat(objects, claims); len(standIns) > 0 {
+		d.editOffer(cache.MetaObjectToName(pod), chaperon.Name, func(offer *protocol.Offer) { offer.StandIns = standIns })
+	}
 	return client.IgnoreAlreadyExists(l.session.Client().Create(ctx, chaperon))
+}
+
+// editOffer changes a pod's offer, if it is still for that chaperon.
+func (d *Dispatcher) editOffer(name cache.ObjectName, chaperon string, change func(*protocol.Offer)) {
+	d.edit(name, func(f *file, _ *corev1.Pod) {
+		if f.offer != nil && f.offer.Chaperon == chaperon {
+			f.offer = new(*f.offer)
+			change(f.offer)
+		}
+	})
 }
 
 func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer) (*v1alpha1.PodChaperon, error) {
@@ -85,7 +102,7 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 	if len(pod.Spec.EphemeralContainers) > 0 {
 		revision = "" // No pod is created with them, so they follow as an update.
 	}
-	encoded, err := json.Marshal(template)
+	encoded, err := translate.Encode(template)
 	return &v1alpha1.PodChaperon{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
 		Spec: v1alpha1.PodChaperonSpec{

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -38,6 +40,10 @@ func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectN
 
 	var errs []error
 	for _, step := range steps {
+		if step.Action == protocol.Stop && step.Chaperon.Status.Phase == v1alpha1.ChaperonBound && d.delaysStops(l, v.Now) {
+			l.queue.AddAfter(name, stopDelayPoll)
+			continue
+		}
 		// A chaperon that has changed or gone brings an event.
 		err := d.request(ctx, l, v, step)
 		if err != nil && (step.Action == protocol.Create || !apierrors.IsConflict(err) && !apierrors.IsNotFound(err)) {
@@ -138,10 +144,20 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 	}
 	// A merge patch could not remove a label. Strings and API types always encode.
 	encoded, _ := json.Marshal(update)
+	if len(encoded) > sizes.Update {
+		d.warn(v.Pod, reasonNotUpdated, fmt.Sprintf("the pod's labels, annotations and other changeable parts take %d bytes as JSON, and the limit is %d: shorten them", len(encoded), sizes.Update))
+		return nil
+	}
 	patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/revision","value":%q},{"op":"add","path":"/spec/update","value":%s}]`, revision, encoded)
 	version, err := l.session.Client().Patch(ctx, chaperon, types.JSONPatchType, patch)
-	if err == nil {
+	switch {
+	case err == nil:
 		d.echo.Wrote(chaperon, version)
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsRequestEntityTooLargeError(err):
+		// Its namespace was closed, for one. That may change with no event.
+		d.warn(v.Pod, reasonNotUpdated, l.session.Member().Name+": "+err.Error())
+		l.queue.AddAfter(cache.MetaObjectToName(v.Pod), time.Minute)
+		return nil
 	}
 	return client.IgnoreNotFound(err)
 }

@@ -57,7 +57,7 @@ func (d *Dispatcher) watch(nodes cache.SharedIndexInformer) error {
 	}
 	d.podsSeen = registration.HasSyncedChecker()
 	_, err = nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
-		if node := after.(*corev1.Node); !equality.Semantic.DeepEqual(before.(*corev1.Node).Spec.Taints, node.Spec.Taints) {
+		if node := after.(*corev1.Node); !equality.Semantic.DeepEqual(before.(*corev1.Node).Spec, node.Spec) {
 			d.revisit(node.Name)
 		}
 	}})

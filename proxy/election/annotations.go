@@ -25,6 +25,11 @@ const (
 	admiraltyUseSpec        = admiraltyPrefix + "use-constraints-from-spec-for-proxy-pod-scheduling"
 )
 
+// IsToggle reports whether a pod's annotation switches something on.
+func IsToggle(key string) bool {
+	return slices.Contains([]string{v1alpha1.ElectAnnotation, v1alpha1.SourceAPIAnnotation, admiraltyElect, admiraltyUseSpec}, key)
+}
+
 // maxConstraintsBytes bounds an annotation that is parsed for every pod.
 const maxConstraintsBytes = 32 << 10
 

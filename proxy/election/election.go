@@ -15,6 +15,8 @@ import (
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/tie"
+	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/topology"
 )
@@ -50,7 +52,7 @@ func Elected(pod *corev1.Pod) bool {
 // Wanted reports whether a pod asks to be elected, and can be. Pods that belong
 // to one node cannot, nor can a delegate, which would be offered on for ever.
 func Wanted(pod *corev1.Pod) bool {
-	if !metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.ElectAnnotation) && !metav1.HasAnnotation(pod.ObjectMeta, admiraltyElect) {
+	if toggle.Off(pod, v1alpha1.ElectAnnotation) || !toggle.On(pod, v1alpha1.ElectAnnotation) && !toggle.On(pod, admiraltyElect) {
 		return false
 	}
 	if metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
@@ -88,6 +90,9 @@ func Elect(pod *corev1.Pod, profiles []string) error {
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, RecordAnnotation, string(encoded))
 	pod.Spec.SchedulerName, pod.Spec.NodeName = next.Profile, ""
 	next.onProxy().applyTo(&pod.Spec)
+	for _, template := range claimTemplates(pod) {
+		metav1.SetMetaDataLabel(&template.ObjectMeta, tie.EphemeralLabel, "true")
+	}
 	return nil
 }
 
@@ -110,8 +115,20 @@ func Restore(pod *corev1.Pod) error {
 		}})
 	}
 	pod.Spec.SchedulerName, pod.Spec.NodeName = current.SchedulerName, ""
+	for _, template := range claimTemplates(pod) {
+		delete(template.Labels, tie.EphemeralLabel)
+	}
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return steersElection(key) })
 	return nil
+}
+
+func claimTemplates(pod *corev1.Pod) (templates []*corev1.PersistentVolumeClaimTemplate) {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
+			templates = append(templates, volume.Ephemeral.VolumeClaimTemplate)
+		}
+	}
+	return templates
 }
 
 // TopologyOf returns the topology rules that a proxy pod was created with.
@@ -176,7 +193,7 @@ func (r *record) chooseCluster(pod *corev1.Pod) error {
 		return err
 	case stated != nil:
 		r.Cluster, r.Topology = stated.constraints, stated.Topology
-	case metav1.HasAnnotation(pod.ObjectMeta, admiraltyUseSpec):
+	case toggle.On(pod, admiraltyUseSpec):
 		r.Cluster, r.Node = r.Cluster.and(r.Node), constraints{}
 	}
 

@@ -25,6 +25,11 @@ func (a Access) Usable() bool {
 	return a.config != nil
 }
 
+// Config returns the connection, or nil.
+func (a Access) Config() *rest.Config {
+	return a.config
+}
+
 // SelfAccess is access to the source itself, with its own credentials.
 func SelfAccess(config *rest.Config) Access {
 	return Access{id: "self", config: config}

@@ -60,6 +60,28 @@ func (f *Fleet) Get(node string) *State {
 	return nil
 }
 
+// Restored returns why no pod of a namespace may be placed anywhere, or nil. The source that
+// this one was restored from may be running it, in any target.
+func (f *Fleet) Restored(namespace string) *Problem {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var first *State
+	for _, t := range f.targets {
+		if t.state.Restored() && t.state.Serves(namespace) && (first == nil || t.state.Node < first.Node) {
+			first = t.state
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	return first.Problem
+}
+
+// SourceID returns the UID of the source's kube-system namespace.
+func (f *Fleet) SourceID() types.UID {
+	return f.sourceID
+}
+
 // Requested returns what a target's summary says that our delegates request.
 func (f *Fleet) Requested(state *State) corev1.ResourceList {
 	if state.Summary == nil {

@@ -65,6 +65,11 @@ func (s *Session) Connection() (*rest.Config, *http.Client) {
 	return s.clients.config, s.clients.http
 }
 
+// State returns what is known of the target now.
+func (s *Session) State() *State {
+	return s.fleet.stateOf(s.target)
+}
+
 // Member returns the target as it is declared now.
 func (s *Session) Member() *Member {
 	return &s.fleet.stateOf(s.target).Member

@@ -76,6 +76,11 @@ func (s *State) Connecting() bool {
 	return s.Problem == connecting
 }
 
+// Restored reports whether the Target was joined to another source, of which this one is a restored copy.
+func (s *State) Restored() bool {
+	return s.Problem != nil && s.Problem.Reason == ReasonSourceRestored
+}
+
 // Agentless reports whether the cluster answers, but no agent works there.
 func (s *State) Agentless() bool {
 	if s.Problem != nil {
@@ -116,6 +121,7 @@ const (
 	ReasonAgentDown          = "AgentDown"
 	ReasonClusterChanged     = "ClusterChanged"
 	ReasonDraining           = "Draining"
+	ReasonSourceRestored     = "SourceRestored"
 )
 
 var connecting = &Problem{ReasonConnecting, "connecting to the cluster"}
@@ -128,8 +134,8 @@ func (s State) failed(problem *Problem, now time.Time) State {
 		s.Problem = problem
 	}
 	switch {
-	case problem.Reason == ReasonAgentMissing:
-		// The cluster answers. An outage of Outrigger must not make it look silent.
+	case problem.Reason == ReasonAgentMissing, problem.Reason == ReasonSourceRestored:
+		// The cluster answers, or was not asked. An outage of Outrigger must not make it look silent.
 		s.FailingSince = time.Time{}
 	case s.FailingSince.IsZero():
 		s.FailingSince = now

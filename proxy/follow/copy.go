@@ -2,9 +2,8 @@ package follow
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,171 +11,251 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"outrigger.dev/outrigger/internal/apierror"
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-)
-
-// Reasons of the events on a pod.
-const (
-	reasonDiffers    = "DiffersInTarget"
-	reasonNotCopied  = "NotCopied"
-	reasonNotApplied = "NotAppliedInTarget"
+	"outrigger.dev/outrigger/proxy/follow/exposure"
 )
 
 // unwatchedInterval is how often to look at an object that is not ours, or to try
 // again one that was refused.
 const unwatchedInterval = 30 * time.Second
 
-// Refusal says that something a pod needs cannot be had in a target.
-type Refusal struct {
-	Cause error
+// use is why an object is wanted in a target.
+type use struct {
+	// pods need it. A published copy may have none.
+	pods []*corev1.Pod
+	// backends, for an Ingress, are the Services there that are our copies.
+	backends sets.Set[string]
+	// offering is set while one of the pods is about to be offered.
+	offering bool
 }
 
-func (r *Refusal) Error() string { return r.Cause.Error() }
-func (r *Refusal) Unwrap() error { return r.Cause }
+func (u use) bound() bool {
+	return slices.ContainsFunc(u.pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+}
 
-// record is what came of the last look at an object. It is never modified.
+// record is what came of the last look at an object.
 type record struct {
-	// original and copy are the versions that were seen, or "" for none. While the
-	// watches show the same, there is nothing to do before recheckAt, if that is set.
+	// original and copy are the versions that were seen, or "" for none. While the watches show
+	// the same, and the terms are the same, there is nothing to do before recheckAt, if that is set.
 	original, copy string
+	terms          terms
+	backends       sets.Set[string]
 	recheckAt      time.Time
+	// ours is set if the target has our copy, and standIn if it has its own object, which pods use.
+	ours, standIn bool
+	// early is set if the copy is to be published once a delegate is bound.
+	early bool
 	// reason and note are for an event on its users, and refusal keeps new ones away.
 	reason, note string
-	refusal      *Refusal
+	refusal      *copies.Refusal
 	usedAt       time.Time
 }
 
-func (o *Outpost) record(k key) *record {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.records[k]
+func (r *record) refuse(reason string, refusal *copies.Refusal) {
+	r.refusal, r.reason, r.note = refusal, reason, refusal.Error()
 }
 
-func (o *Outpost) setRecord(k key, r record) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.records[k] = &r
+// holdsFor reports whether another look would find nothing new, unless a watch says otherwise.
+func (r *record) holdsFor(u use, current terms, now time.Time) bool {
+	// No watch shows the target's own objects, and a pod must not start on an old look at one.
+	stale := r.refusal != nil || r.standIn && u.offering || r.early && u.bound() || !r.recheckAt.IsZero() && !now.Before(r.recheckAt)
+	return !stale && r.terms.equal(current) && r.backends.Equal(u.backends)
 }
 
-func (o *Outpost) lock(k key) (unlock func()) {
-	id := k.namespace + "/" + k.name
+func (o *Outpost) lock(ref copies.Ref) (unlock func()) {
+	id := ref.Namespace + "/" + ref.Name
 	o.locks.LockKey(id)
 	return func() { _ = o.locks.UnlockKey(id) }
 }
 
-func (o *Outpost) clientFor(k key) dynamic.ResourceInterface {
-	return o.target.Resource(k.kind.resource).Namespace(k.namespace)
+func (o *Outpost) clientFor(ref copies.Ref) dynamic.ResourceInterface {
+	return o.target.Resource(ref.Kind.Resource).Namespace(ref.Namespace)
 }
 
-// ensure makes the copy of an object that a pod needs current.
-func (o *Outpost) ensure(ctx context.Context, k key, user *corev1.Pod) (record, error) {
-	defer o.lock(k)()
-	now, isToken := time.Now(), k.kind == secrets && k.name == TokenName(user)
-	if last := o.record(k); last != nil && last.refusal == nil && last.copy == o.copies.version(k) &&
-		(isToken || last.original == o.originals.version(k)) && (last.recheckAt.IsZero() || now.Before(last.recheckAt)) {
-		r := *last
-		r.usedAt = now
-		o.setRecord(k, r)
-		return r, nil
+// ensure makes the copy of an object current.
+func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (record, error) {
+	defer o.lock(ref)()
+	now, current := time.Now(), o.terms()
+	isToken := ref.Kind == copies.Secrets && len(u.pods) > 0 && ref.Name == TokenName(u.pods[0])
+	last, known := s.record(ref)
+	if known && last.holdsFor(u, current, now) && last.copy == s.copies.version(ref) && (isToken || last.original == o.originals.version(ref)) {
+		last.usedAt = now
+		s.setRecord(ref, last)
+		return last, nil
 	}
 	// Both watches come first, and a record that is due at once, so that no change is missed.
-	o.copies.start(k.kind)
-	o.setRecord(k, record{recheckAt: now, usedAt: now})
+	s.copies.start(ref.Kind)
+	s.setRecord(ref, record{recheckAt: now, usedAt: now, ours: last.ours})
 
-	var r record
+	r := record{terms: current, backends: u.backends, usedAt: now}
 	var original *unstructured.Unstructured
 	var err error
 	if isToken {
-		original, r.recheckAt, err = o.mintToken(ctx, user)
+		original, r.recheckAt, err = o.mintToken(ctx, u.pods[0])
 	} else {
-		o.originals.start(k.kind)
-		original, err = get(ctx, o.Dynamic.Resource(k.kind.resource).Namespace(k.namespace), k.name)
+		o.originals.start(ref.Kind)
+		original, err = get(ctx, o.Dynamic.Resource(ref.Kind.Resource).Namespace(ref.Namespace), ref.Name)
 	}
 	if err == nil {
-		err = o.write(ctx, k, original, &r)
+		err = o.write(ctx, ref, original, u, &r)
 	}
-	if refusal := refusalOf(k, err); refusal != nil {
-		r, err = record{refusal: refusal, reason: reasonNotCopied, note: refusal.Error(), recheckAt: now.Add(unwatchedInterval)}, nil
+	if refusal := copies.RefusalOf(ref, err); refusal != nil {
+		r.refuse(reasonNotCopied, refusal)
+		r.recheckAt, err = now.Add(unwatchedInterval), nil
 	}
-	if r.usedAt = now; err == nil {
-		o.setRecord(k, r)
+	if err != nil {
+		return r, err
 	}
-	return r, err
+	s.setRecord(ref, r)
+	if original != nil && kinds[ref.Kind].accessory && r.reason != "" && r.note != last.note {
+		o.warn(original, nil, r.reason, r.note)
+	}
+	return r, nil
 }
 
-func refusalOf(k key, err error) *Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return refusal
-	}
-	if apierror.IsRefusal(err) {
-		return &Refusal{fmt.Errorf("%s cannot be copied: %w", k, err)}
-	}
-	return nil
-}
-
-// write makes the target's object like the original, which may be nil, unless it is
+// write makes the target's object what the original, which may be nil, calls for, unless it is
 // not ours. It notes the outcome in r.
-func (o *Outpost) write(ctx context.Context, k key, original *unstructured.Unstructured, r *record) error {
-	objects := o.clientFor(k)
-	existing, err := get(ctx, objects, k.name)
+func (o *Outpost) write(ctx context.Context, ref copies.Ref, original *unstructured.Unstructured, u use, r *record) error {
+	existing, err := get(ctx, o.clientFor(ref), ref.Name)
 	if err != nil {
 		return err
 	}
 	if original != nil {
 		r.original = original.GetResourceVersion()
 	}
-	switch {
-	case existing != nil && !o.owns(existing):
-		if _, watched := existing.GetLabels()[v1alpha1.SourceIDLabel]; watched {
-			r.copy = existing.GetResourceVersion()
-		} else {
-			r.recheckAt = time.Now().Add(unwatchedInterval)
-		}
-		if original != nil && !k.kind.alike(original, existing) {
-			r.reason, r.note = reasonDiffers, fmt.Sprintf("it has its own %s, which differs from the source's, and is the one that counts there", k)
-		}
-		return nil
-	case original == nil && existing == nil:
-		return nil
-	case original == nil:
-		return deleteExactly(ctx, objects, existing)
-	}
-
-	wanted := k.kind.copyOf(original, existing, o.session.Labels)
-	if existing != nil && !equality.Semantic.DeepEqual(wanted, existing) {
-		before := existing
-		if existing, err = objects.Update(ctx, wanted, metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict}); immutable(err) {
-			// The original has been replaced, so the copy must be.
-			existing, wanted, err = nil, k.kind.copyOf(original, nil, o.session.Labels), deleteExactly(ctx, objects, before)
+	if existing != nil && !o.owns(existing) {
+		if adoptable, err := o.adoptable(ctx, ref, original, existing, r.terms); !adoptable {
+			o.noteForeign(ref, original, existing, r)
+			return err
 		}
 	}
-	if existing == nil && err == nil {
-		existing, err = objects.Create(ctx, wanted, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	plan, err := o.plan(ref, original, existing, u, r.terms)
+	if err != nil {
+		return err
 	}
+	if r.ours, r.early = existing != nil, plan.Early; plan.Withheld != "" {
+		r.reason, r.note = reasonNotPublished, fmt.Sprintf("%s is not published there: %s", ref, plan.Withheld)
+	}
+	if plan.Object == nil {
+		if r.ours = false; existing != nil {
+			err = deleteExactly(ctx, o.clientFor(ref), existing)
+		}
+		if err == nil && original != nil && !kinds[ref.Kind].accessory {
+			return copies.Refuse("%s stays in the source, by its annotation %s, and that cluster has none of its own", ref, v1alpha1.FollowAnnotation)
+		}
+		return err
+	}
+	stored, err := o.store(ctx, ref, plan, existing, r.terms)
 	if err == nil {
-		r.copy = existing.GetResourceVersion()
+		r.ours, r.copy = true, stored.GetResourceVersion()
 	}
 	return err
 }
 
-func immutable(err error) bool {
-	return apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "immutable") || strings.Contains(err.Error(), "may not change"))
+// adoptable reports whether an object is another source's copy that would do for ours, and that
+// source has no pod in the namespace. It may be gone for good, and then nobody would keep the copy current.
+func (o *Outpost) adoptable(ctx context.Context, ref copies.Ref, original, theirs *unstructured.Unstructured, t terms) (bool, error) {
+	if kinds[ref.Kind].accessory || !copies.Is(theirs) || JudgeStandIn(ref, original, theirs, t.excludedKeys) != nil || staysHome(original) {
+		return false, nil
+	}
+	maker := labels.Set{v1alpha1.SourceIDLabel: theirs.GetLabels()[v1alpha1.SourceIDLabel]}
+	found, err := o.metadata.Resource(v1alpha1.GroupVersion.WithResource("podchaperons")).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{LabelSelector: maker.String(), Limit: 1})
+	return err == nil && len(found.Items) == 0, err
+}
+
+// noteForeign notes what follows from an object that has the original's name, and is not our copy.
+func (o *Outpost) noteForeign(ref copies.Ref, original, theirs *unstructured.Unstructured, r *record) {
+	source, watched := theirs.GetLabels()[v1alpha1.SourceIDLabel]
+	if watched {
+		r.copy = theirs.GetResourceVersion()
+	}
+	// Another source's last pod goes with no event for us.
+	r.recheckAt = time.Now().Add(unwatchedInterval)
+	switch k := kinds[ref.Kind]; {
+	case !k.accessory:
+		r.standIn = !copies.Is(theirs)
+		if refusal := JudgeStandIn(ref, original, theirs, r.terms.excludedKeys); refusal != nil {
+			r.refuse(reasonDiffers, refusal)
+		}
+	case copies.Is(theirs) && source == o.session.Labels[v1alpha1.SourceIDLabel]:
+		r.ours = true // Another Target of this source leads to the same cluster.
+	case original != nil && !k.alike(original, theirs):
+		r.reason, r.note = reasonDiffers, fmt.Sprintf("it has its own %s, which differs from the source's, and is the one that counts there", ref)
+	}
+}
+
+func (o *Outpost) plan(ref copies.Ref, original, existing *unstructured.Unstructured, u use, t terms) (exposure.Plan, error) {
+	asked := exposure.Terms{SourceID: o.session.Labels[v1alpha1.SourceIDLabel], Forbidden: !t.allowPublishing, Cloud: t.cloud, Bound: u.bound(), Backends: u.backends}
+	switch {
+	case original == nil || staysHome(original):
+		return exposure.Plan{}, nil
+	case ref.Kind == copies.Services:
+		return exposure.OfService(original, existing, asked), nil
+	case ref.Kind == copies.Ingresses:
+		return exposure.OfIngress(original, existing, asked)
+	default:
+		return exposure.Plan{Object: original}, nil
+	}
+}
+
+// store creates or updates a copy, or replaces one whose original has been replaced.
+func (o *Outpost) store(ctx context.Context, ref copies.Ref, plan exposure.Plan, existing *unstructured.Unstructured, t terms) (*unstructured.Unstructured, error) {
+	marks, err := o.marksFor(ctx, plan.Published)
+	if err != nil {
+		return nil, err
+	}
+	marks.Implied = plan.Internal
+	k, objects, excluded := kinds[ref.Kind], o.clientFor(ref), slices.Concat(t.excludedKeys, plan.ExcludedKeys)
+	if existing != nil && !plan.Replace {
+		wanted := k.copyOf(plan.Object, existing, marks, excluded)
+		if equality.Semantic.DeepEqual(wanted, existing) {
+			return existing, nil
+		}
+		if updated, err := objects.Update(ctx, wanted, metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict}); !k.needsReplacing(err) {
+			return updated, err
+		}
+	}
+	create := func(dryRun ...string) (*unstructured.Unstructured, error) {
+		return objects.Create(ctx, k.copyOf(plan.Object, nil, marks, excluded), metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+	}
+	if existing != nil {
+		// A successor that would be refused is no reason to lose the copy, unless that is too exposed.
+		if _, err := create(metav1.DryRunAll); client.IgnoreAlreadyExists(err) != nil && !plan.Replace {
+			return nil, err
+		}
+		if err := deleteExactly(ctx, objects, existing); err != nil {
+			return nil, err
+		}
+	}
+	return create()
+}
+
+func (o *Outpost) marksFor(ctx context.Context, published bool) (copies.Marks, error) {
+	marks := copies.Marks{Labels: labels.Merge(o.session.Labels, labels.Set{copies.PublishedLabel: ""}), Annotations: labels.Set{copies.PublisherAnnotation: ""}}
+	if !published {
+		return marks, nil
+	}
+	self, err := o.whoAmI(ctx)
+	marks.Labels[copies.PublishedLabel], marks.Annotations[copies.PublisherAnnotation] = "true", self.String()
+	return marks, err
 }
 
 // remove deletes a copy, unless a pod has needed it since a time.
-func (o *Outpost) remove(ctx context.Context, k key, object metav1.Object, since time.Time) error {
-	defer o.lock(k)()
-	if r := o.record(k); r != nil && !r.usedAt.Before(since) {
-		o.revisit(k.namespace) // Its offer may have been given up since.
+func (o *Outpost) remove(ctx context.Context, s *site, ref copies.Ref, object metav1.Object, since time.Time) error {
+	defer o.lock(ref)()
+	if r, known := s.record(ref); known && !r.usedAt.Before(since) {
+		o.revisit(ref.Namespace) // Its offer may have been given up since.
 		return nil
 	}
 	// The watch may show the copy for a while yet.
-	o.setRecord(k, record{recheckAt: since})
-	if err := deleteExactly(ctx, o.clientFor(k), object); !apierrors.IsConflict(err) {
+	s.setRecord(ref, record{recheckAt: since})
+	if err := deleteExactly(ctx, o.clientFor(ref), object); !apierrors.IsConflict(err) {
 		return err
 	}
 	return nil // It has changed, which brings another pass.

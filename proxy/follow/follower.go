@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
@@ -22,6 +23,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 
+	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/ledger"
 )
 
@@ -35,6 +38,7 @@ type Options struct {
 	Metadata  metadata.Interface
 	Informers informers.SharedInformerFactory
 	Ledger    *ledger.Ledger
+	Fleet     *fleet.Fleet
 	Recorder  events.EventRecorder
 	// SourceAPI is the source's API server as delegates reach it, or nil if they may not.
 	SourceAPI *url.URL
@@ -54,18 +58,31 @@ type Follower struct {
 // New returns a Follower that watches the source until ctx ends.
 func New(ctx context.Context, options Options) (*Follower, error) {
 	f := &Follower{Options: options, outposts: map[string]*Outpost{}}
-	f.originals = &watches{lifetime: ctx, client: options.Metadata, changed: func(k key) {
+	f.originals = &watches{lifetime: ctx, client: options.Metadata, changed: func(ref copies.Ref) {
 		f.each(func(o *Outpost) {
-			if o.record(k) != nil {
-				o.revisit(k.namespace)
+			if s := o.siteOf(ref.Namespace); s != nil {
+				if _, known := s.record(ref); known {
+					o.revisit(ref.Namespace)
+				}
 			}
 		})
 	}}
 	options.Ledger.Observe(f.podChanged)
+	options.Fleet.Observe(func(before, after *fleet.State) {
+		if before != nil && after != nil {
+			if o := f.outpostAt(after.Node); o != nil {
+				o.targetChanged(before, after)
+			}
+		}
+	})
 
 	revisit := func(obj any) {
 		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
-			f.each(func(o *Outpost) { o.revisitIfUsed(name.Namespace) })
+			f.each(func(o *Outpost) {
+				if o.siteOf(name.Namespace) != nil {
+					o.revisit(name.Namespace)
+				}
+			})
 		}
 	}
 	var errs []error
@@ -74,8 +91,8 @@ func New(ctx context.Context, options Options) (*Follower, error) {
 		options.Informers.Networking().V1().NetworkPolicies().Informer(), options.Informers.Policy().V1().PodDisruptionBudgets().Informer(),
 	} {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: revisit, DeleteFunc: revisit, UpdateFunc: func(before, after any) {
-			// A budget's status changes with every pod. Services have no generation.
-			if generation := after.(metav1.Object).GetGeneration(); generation == 0 || generation != before.(metav1.Object).GetGeneration() {
+			// A budget's status changes with every pod.
+			if budget, ok := after.(*policyv1.PodDisruptionBudget); !ok || budget.Generation != before.(metav1.Object).GetGeneration() {
 				revisit(after)
 			}
 		}})
@@ -115,12 +132,23 @@ func (f *Follower) each(visit func(*Outpost)) {
 	}
 }
 
-// HasCopies reports whether a target is known to have a copy that will yet be removed.
-func (f *Follower) HasCopies(node string) bool {
+func (f *Follower) outpostAt(node string) *Outpost {
 	f.mu.RLock()
-	o := f.outposts[node]
-	f.mu.RUnlock()
-	return o != nil && (!o.surveyed.Load() || len(o.removable("")) > 0)
+	defer f.mu.RUnlock()
+	return f.outposts[node]
+}
+
+// HasCopies reports whether a target may have a copy that will yet be removed.
+func (f *Follower) HasCopies(node string) (has bool) {
+	o := f.outpostAt(node)
+	if o == nil {
+		return false
+	}
+	for _, s := range o.allSites() {
+		s.edit(func() { has = has || s.unsurveyed })
+		has = has || len(o.removable(s)) > 0
+	}
+	return has
 }
 
 // users returns the pods of a namespace that are offered to a target, or placed there.

@@ -8,14 +8,14 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/follow/exposure"
 )
-
-// Each cluster makes these for itself, in every namespace.
-const rootCA, defaultAccount = "kube-root-ca.crt", "default"
 
 // surroundings are the objects of a namespace that choose pods.
 type surroundings struct {
@@ -27,61 +27,65 @@ type surroundings struct {
 
 // needs returns what should be in a target for a pod. It goes by the proxy pod and
 // never by a chaperon, or a target could ask for any Secret.
-func (s *surroundings) needs(pod *corev1.Pod) []key {
-	var keys []key
-	add := func(kind *kind) func(string) bool {
-		return func(name string) bool {
-			k := key{kind, pod.Namespace, name}
-			if name != "" && !k.madeByEachCluster() && !slices.Contains(keys, k) {
-				keys = append(keys, k)
-			}
-			return true
+func (s *surroundings) needs(pod *corev1.Pod) []copies.Ref {
+	refs := copies.ReferredToBy(pod)
+	add := func(kind copies.Kind, name string) {
+		if ref := (copies.Ref{Kind: kind, Namespace: pod.Namespace, Name: name}); name != "" && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
 		}
 	}
-	podutil.VisitPodConfigmapNames(pod, add(configMaps))
-	podutil.VisitPodSecretNames(pod, add(secrets))
-	add(serviceAccounts)(pod.Spec.ServiceAccountName)
-	for _, claim := range pod.Spec.ResourceClaims {
-		if claim.ResourceClaimTemplateName != nil {
-			add(claimTemplates)(*claim.ResourceClaimTemplateName)
-		}
-	}
-	add(secrets)(TokenName(pod))
-
+	add(copies.Secrets, TokenName(pod))
 	for _, service := range s.services {
-		if len(service.Spec.Selector) == 0 || !labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
+		if !copies.Selects(service, pod) || staysHome(service) {
 			continue
 		}
-		add(services)(service.Name)
+		add(copies.Services, service.Name)
 		for _, ingress := range s.ingresses {
-			if leadsTo(ingress, service.Name) {
-				add(ingresses)(ingress.Name)
+			if publishable(ingress) && copies.Backends(&ingress.Spec).Has(service.Name) {
+				add(copies.Ingresses, ingress.Name)
 			}
 		}
 	}
-	return keys
+	return refs
 }
 
-func (k key) madeByEachCluster() bool {
-	return k.kind == configMaps && k.name == rootCA || k.kind == serviceAccounts && k.name == defaultAccount
+// lasting returns those of the copies that stay with no pod, so that they keep their addresses:
+// the published ones, and the Services behind those.
+func (s *surroundings) lasting(present map[copies.Ref]metav1.Object) (refs []copies.Ref) {
+	published := func(ref copies.Ref, original metav1.Object) bool {
+		return present[ref] != nil && present[ref].GetLabels()[copies.PublishedLabel] != "" && publishable(original)
+	}
+	backends := sets.New[string]()
+	for _, ingress := range s.ingresses {
+		if ref := (copies.Ref{Kind: copies.Ingresses, Namespace: ingress.Namespace, Name: ingress.Name}); published(ref, ingress) {
+			refs, backends = append(refs, ref), backends.Union(copies.Backends(&ingress.Spec))
+		}
+	}
+	for _, service := range s.services {
+		ref := copies.Ref{Kind: copies.Services, Namespace: service.Namespace, Name: service.Name}
+		selects := service.Spec.Type != corev1.ServiceTypeExternalName && len(service.Spec.Selector) > 0
+		if selects && (published(ref, service) || present[ref] != nil && backends.Has(service.Name)) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+func staysHome(original metav1.Object) bool {
+	return toggle.Off(original, v1alpha1.FollowAnnotation)
+}
+
+func publishable(original metav1.Object) bool {
+	return exposure.Asked(original) && !staysHome(original)
 }
 
 // TokenName returns the Secret with a pod's credentials for the source's API, or ""
 // for a pod that has not asked for any.
 func TokenName(pod *corev1.Pod) string {
-	if !metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.SourceAPIAnnotation) {
+	if !toggle.On(pod, v1alpha1.SourceAPIAnnotation) {
 		return ""
 	}
 	return names.SourceToken(pod.Name, pod.UID)
-}
-
-func leadsTo(ingress *networkingv1.Ingress, service string) bool {
-	is := func(backend *networkingv1.IngressBackend) bool {
-		return backend != nil && backend.Service != nil && backend.Service.Name == service
-	}
-	return is(ingress.Spec.DefaultBackend) || slices.ContainsFunc(ingress.Spec.Rules, func(rule networkingv1.IngressRule) bool {
-		return rule.HTTP != nil && slices.ContainsFunc(rule.HTTP.Paths, func(path networkingv1.HTTPIngressPath) bool { return is(&path.Backend) })
-	})
 }
 
 // bystander is an object that chooses a pod, and has no effect on its delegate.

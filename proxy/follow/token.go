@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -22,10 +23,10 @@ var ErrNoSourceAPI = errors.New("the annotation " + v1alpha1.SourceAPIAnnotation
 // and when to renew them. The token is bound to the proxy pod, and dies with it.
 func (f *Follower) mintToken(ctx context.Context, pod *corev1.Pod) (*unstructured.Unstructured, time.Time, error) {
 	if f.SourceAPI == nil {
-		return nil, time.Time{}, &Refusal{ErrNoSourceAPI}
+		return nil, time.Time{}, &copies.Refusal{Cause: ErrNoSourceAPI}
 	}
 	core, now := f.Client.CoreV1(), time.Now()
-	authority, err := core.ConfigMaps(pod.Namespace).Get(ctx, rootCA, metav1.GetOptions{})
+	authority, err := core.ConfigMaps(pod.Namespace).Get(ctx, copies.RootCA, metav1.GetOptions{})
 	if err != nil {
 		return nil, time.Time{}, fmt.Errorf("reading the source's CA bundle: %w", err)
 	}
@@ -37,6 +38,7 @@ func (f *Follower) mintToken(ctx context.Context, pod *corev1.Pod) (*unstructure
 		return nil, time.Time{}, fmt.Errorf("getting a token in the source: %w", err)
 	}
 	secret, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: copies.Secrets.Name},
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: TokenName(pod)},
 		Type:       corev1.SecretTypeOpaque,
 		Data: map[string][]byte{

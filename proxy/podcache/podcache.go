@@ -31,6 +31,8 @@ type Cache struct {
 	Proxies cache.SharedIndexInformer
 	// Bystanders shows the other pods that are on, or meant for, a virtual node.
 	Bystanders cache.SharedIndexInformer
+	// Local shows the other pods that wait for a node and mount a claim, with only those claims.
+	Local cache.SharedIndexInformer
 }
 
 // New returns a cache for a scheduler with the given profiles.
@@ -46,6 +48,7 @@ func New(client kubernetes.Interface, profiles []string) *Cache {
 	c := &Cache{
 		Proxies:    &filtered{pods, isProxy},
 		Bystanders: &filtered{pods, isBystander},
+		Local:      &filtered{pods, WaitsLocally},
 		// The factory's transform replaces any that an informer has of its own.
 		Informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(func(obj any) (any, error) {
 			if pod, ok := obj.(*corev1.Pod); ok {
@@ -94,12 +97,29 @@ func IsDaemon(pod *corev1.Pod) bool {
 	return owner != nil && owner.Kind == "DaemonSet"
 }
 
+// elsewhere is the node of every pod of which only the identity is kept. No node can have the name.
+const elsewhere = "(elsewhere)"
+
 // identityOf returns a stand-in that is neither a proxy pod nor pending.
 func identityOf(pod *corev1.Pod) *corev1.Pod {
-	return &corev1.Pod{
+	identity := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion},
-		Spec:       corev1.PodSpec{NodeName: "elsewhere"},
+		Spec:       corev1.PodSpec{NodeName: elsewhere},
 	}
+	// An informer may transform an object twice.
+	if pod.Spec.NodeName == "" || pod.Spec.NodeName == elsewhere {
+		for _, volume := range pod.Spec.Volumes {
+			if volume.PersistentVolumeClaim != nil {
+				identity.Spec.Volumes = append(identity.Spec.Volumes, volume)
+			}
+		}
+	}
+	return identity
+}
+
+// WaitsLocally reports whether a cached pod is one that Local shows.
+func WaitsLocally(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == elsewhere && len(pod.Spec.Volumes) > 0
 }
 
 // filtered is an informer whose handlers see some pods only. A pod that stops

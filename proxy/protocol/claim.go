@@ -27,6 +27,8 @@ type Claim struct {
 	// Since is when the claim was made, and Deadline when to stop waiting for nodes.
 	Since    metav1.Time `json:"since"`
 	Deadline metav1.Time `json:"deadline"`
+	// StandIns are the target's own objects that the pod uses, each as its kind and name.
+	StandIns []string `json:"standIns,omitempty"`
 }
 
 // ClaimOf returns the claim that holds for a pod, or nil.

@@ -1,8 +1,6 @@
 package protocol
 
 import (
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,12 +72,12 @@ func nextUnclaimed(v View) PodStep {
 	for _, chaperon := range v.Chaperons {
 		// Only a source restored from a backup forgets a claim. The binding stands.
 		if chaperon.Spec.Source.PodUID == v.Pod.UID && wasBound(chaperon.PodChaperon) {
-			return takeClaim(v, placement.Place{Node: chaperon.Node}, chaperon.PodChaperon, 0)
+			return takeClaim(v, &Offer{Place: placement.Place{Node: chaperon.Node}}, chaperon.PodChaperon)
 		}
 	}
 	last, _ := lastClaim(v.Pod)
 	if held := v.held(v.Unclaimed(last)); held != nil {
-		return takeClaim(v, v.Offer.Place, held, v.Offer.Timeout)
+		return takeClaim(v, v.Offer, held)
 	}
 	// Most offers are answered at once. To nominate each would cost two writes.
 	// A nomination with no claim is someone's hint, and stays.
@@ -118,13 +116,14 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	return nextForEviction(v, chaperon)
 }
 
-func takeClaim(v View, place placement.Place, chaperon *v1alpha1.PodChaperon, timeout time.Duration) PodStep {
+func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {
 	return PodStep{Action: TakeClaim, Status: withClaim(v.Pod, Claim{
-		Place:    place,
+		Place:    offer.Place,
 		Chaperon: chaperon.Name,
 		PodUID:   chaperon.Status.PodUID,
 		Since:    metav1.NewTime(v.Now),
-		Deadline: metav1.NewTime(v.Now.Add(timeout)),
+		Deadline: metav1.NewTime(v.Now.Add(offer.Timeout)),
+		StandIns: offer.StandIns,
 	})}
 }
 

@@ -101,7 +101,7 @@ func nextForClaimed(v View, claim *Claim, chaperon Chaperon) TargetStep {
 		return stop(v.Pod, chaperon)
 	case phase == v1alpha1.ChaperonBound, chaperon.Spec.Withdraw:
 		return TargetStep{}
-	case v.Home.Draining, v.Recalled == chaperon.Name:
+	case v.Home.Draining, v.Home.Cordoned, v.Recalled == chaperon.Name:
 		return TargetStep{Action: Withdraw}
 	case v.held(v.Unclaimed(claim)) != nil:
 		// The next target holds the pod already, so no refusal can strand it.

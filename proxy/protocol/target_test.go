@@ -36,6 +36,7 @@ func TestNextInTarget(t *testing.T) {
 		{"a candidate stays while the next offer is unanswered", given{claimed, seen("a", waiting), released, offered("b"), seen("b", "")}, ""},
 		{"it is withdrawn once the next target holds the pod", given{claimed, seen("a", waiting), released, offered("b"), seen("b", held)}, "Withdraw"},
 		{"or when its target is drained", given{claimed, seen("a", waiting), released, draining}, "Withdraw"},
+		{"or cordoned", given{claimed, seen("a", waiting), released, func(v *View) { v.Home.Cordoned = true }}, "Withdraw"},
 		{"a delegate is never withdrawn", given{claimed, seen("a", bound), draining, offered("b"), seen("b", held)}, ""},
 
 		{"a verdict is kept until the proxy pod has it", given{claimed, seen("a", declined)}, ""},

@@ -55,6 +55,8 @@ type Offer struct {
 	// Timeout is how long the pod may wait for new nodes, once claimed.
 	Timeout time.Duration
 	Since   time.Time
+	// StandIns are the target's own objects that the pod will use.
+	StandIns []string
 	// Sent is set once the target has accepted the chaperon.
 	Sent bool
 }
@@ -72,6 +74,8 @@ type Home struct {
 	// Draining is set once its Target is deleted, and Hurry when the drain no
 	// longer waits for disruption budgets.
 	Draining, Hurry bool
+	// Cordoned is set while its virtual node would not take the pod.
+	Cordoned bool
 	// WrittenOff is set when nobody waits for news of this pod any more.
 	WrittenOff *Cause
 }

@@ -11,13 +11,14 @@ import (
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
-	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/policy"
 	"outrigger.dev/outrigger/proxy/topology"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // cycle is the plugin's state for one attempt to place a pod.
@@ -74,6 +75,9 @@ func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.No
 	if namespace, err := s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(namespace.Labels) {
 		return fmt.Errorf("namespace %s needs the label %s=true", pod.Namespace, v1alpha1.EnabledLabel)
 	}
+	if restored := s.Fleet.Restored(pod.Namespace); restored != nil {
+		return restored
+	}
 	if c.demand, err = demandOf(pod); err != nil {
 		return err
 	}
@@ -85,8 +89,8 @@ func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.No
 			return err
 		}
 	}
-	for _, name := range follow.ClaimNames(pod) {
-		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !follow.Shared(claim) {
+	for _, name := range volume.ClaimNames(pod) {
+		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !tie.Shared(claim) {
 			c.volumes = append(c.volumes, claim)
 		}
 	}

@@ -10,10 +10,11 @@ import (
 
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/policy"
 	"outrigger.dev/outrigger/proxy/topology"
+	"outrigger.dev/outrigger/proxy/virtualnode"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // describeTargets fills in the targets that serve a pod's namespace, as they are for
@@ -34,8 +35,9 @@ func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topol
 		if state.Summary != nil {
 			target.Affinity, target.Barred = rules.Within(peers, levels)
 		}
+		target.Barred = cmp.Or(virtualnode.Cordoned(node.Node(), c.pod), target.Barred)
 		for _, claim := range c.volumes {
-			target.Barred = cmp.Or(follow.Barred(claim, &state.Member), target.Barred)
+			target.Barred = cmp.Or(volume.Barred(claim, state), target.Barred)
 		}
 		switch {
 		case !c.group.Exists():

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -70,11 +71,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	if deleted && !controllerutil.ContainsFinalizer(target, finalizer) {
 		return ctrl.Result{}, r.remove(ctx, node)
 	}
-	if err := r.setFinalizer(ctx, target, controllerutil.AddFinalizer); err != nil {
-		return ctrl.Result{}, err
-	}
-
-	access, err := r.keyring.accessTo(ctx, target)
+	access, err := r.enrol(ctx, target)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -87,7 +84,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 		if err := r.remove(ctx, node); err != nil {
 			return ctrl.Result{}, err
 		}
-		return ctrl.Result{}, r.setFinalizer(ctx, target, controllerutil.RemoveFinalizer)
+		return ctrl.Result{}, r.patch(ctx, target, func() { controllerutil.RemoveFinalizer(target, finalizer) })
 	}
 
 	problem := state.NotReady()
@@ -109,6 +106,28 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 		result.RequeueAfter = min(profileInterval, cmp.Or(synced.RecheckIn, profileInterval))
 	}
 	return result, r.report(ctx, target, state, problem)
+}
+
+// enrol gives a target its finalizer and the name of its source, and returns the way in.
+// A restored source has none, so it does no harm beside its original.
+func (r *reconciler) enrol(ctx context.Context, target declared.Target) (fleet.Access, error) {
+	access, err := r.keyring.accessTo(ctx, target)
+	if err != nil {
+		return access, err
+	}
+	self, joined := r.Fleet.SourceID(), target.JoinedTo(access.Config())
+	// Credentials that have yet to be restored may name another source.
+	if access.Usable() {
+		joined = cmp.Or(joined, self)
+	}
+	if joined != "" && joined != self {
+		access = fleet.NoAccess(fleet.ReasonSourceRestored, declared.Restored(joined))
+	}
+	return access, r.patch(ctx, target, func() {
+		if controllerutil.AddFinalizer(target, finalizer); joined != "" {
+			target.SetAnnotations(labels.Merge(target.GetAnnotations(), labels.Set{v1alpha1.JoinedSourceAnnotation: string(joined)}))
+		}
+	})
 }
 
 func (r *reconciler) memberOf(target declared.Target) fleet.Member {
@@ -170,9 +189,9 @@ func (r *reconciler) remove(ctx context.Context, node string) error {
 	return r.Nodes.Remove(ctx, node)
 }
 
-func (r *reconciler) setFinalizer(ctx context.Context, target declared.Target, edit func(client.Object, string) bool) error {
+func (r *reconciler) patch(ctx context.Context, target declared.Target, edit func()) error {
 	before := target.DeepCopyObject().(client.Object)
-	if !edit(target.Object, finalizer) {
+	if edit(); equality.Semantic.DeepEqual(before, target.Object) {
 		return nil
 	}
 	return r.client.Patch(ctx, target.Object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))

@@ -2,6 +2,8 @@
 package translate
 
 import (
+	"encoding/json"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"outrigger.dev/outrigger/internal/podupdate"
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 )
@@ -23,6 +26,17 @@ func Template(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 		template.Spec.EphemeralContainers = nil // A pod cannot be created with any.
 	}
 	return template, err
+}
+
+// Encode returns a template as a chaperon holds it, unless that would leave too little room
+// for the pod's status and edits.
+func Encode(template *corev1.PodTemplateSpec) ([]byte, error) {
+	encoded, err := json.Marshal(template)
+	if len(encoded) > sizes.Template {
+		return nil, fmt.Errorf("the pod is too large to run in a target: it takes %d bytes as JSON, in which each &, < and > takes six, and the limit is %d: "+
+			"move large values to a ConfigMap or a Secret", len(encoded), sizes.Template)
+	}
+	return encoded, err
 }
 
 // Update returns the changeable parts of that pod, as they are now.

@@ -1,6 +1,7 @@
 package chaperon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/grants"
 )
 
 const (
@@ -42,9 +44,10 @@ const (
 )
 
 type reconciler struct {
-	client    client.Client
-	live      client.Reader
-	chaperons *apiclient.Client
+	client     client.Client
+	live       client.Reader
+	chaperons  *apiclient.Client
+	namespaces *grants.Gate
 	// strict speaks JSON, in which an API server can tell a field that it does not know.
 	strict corev1client.PodsGetter
 	events podEvents
@@ -54,7 +57,7 @@ type reconciler struct {
 }
 
 // Setup adds the chaperon controller to the manager.
-func Setup(mgr ctrl.Manager, chaperons *apiclient.Client) error {
+func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gate) error {
 	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -66,7 +69,7 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client) error {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, strict: strict,
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, strict: strict,
 		events: newPodEvents(clientset), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
 	if err := mgr.Add(r.events); err != nil {
@@ -77,6 +80,8 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client) error {
 	b := ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.PodChaperon{}).
 		Watches(&corev1.Pod{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(owned)).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(&v1alpha1.Source{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   stepTimeout,
@@ -88,6 +93,18 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client) error {
 	return b.Complete(r)
 }
 
+// inNamespace takes a namespace, or an object in one.
+func (r *reconciler) inNamespace(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+	var list v1alpha1.PodChaperonList
+	if err := r.client.List(ctx, &list, client.InNamespace(cmp.Or(obj.GetNamespace(), obj.GetName())), client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot find the chaperons of a namespace")
+	}
+	for i := range list.Items {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+	}
+	return requests
+}
+
 func involvedPod(_ context.Context, obj client.Object) []ctrl.Request {
 	pod := obj.(*corev1.Event).InvolvedObject
 	return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}}
@@ -96,6 +113,9 @@ func involvedPod(_ context.Context, obj client.Object) []ctrl.Request {
 // Reconcile takes one step. The watch event for that write brings the next.
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	view, err := r.look(ctx, r.client, req.NamespacedName)
+	if errors.Is(err, grants.ErrUpgrading) {
+		return ctrl.Result{RequeueAfter: 200 * time.Millisecond}, nil
+	}
 	if err != nil || r.behind(view) {
 		return ctrl.Result{}, err
 	}
@@ -137,6 +157,10 @@ func (r *reconciler) look(ctx context.Context, reader client.Reader, name types.
 		view.Chaperon = nil
 	} else if err != nil {
 		return View{}, err
+	} else if status := &view.Chaperon.Status; status.NodeName == "" && !status.Phase.Final() {
+		if view.Closed, err = r.namespaces.ClosedTo(ctx, reader, view.Chaperon); err != nil {
+			return View{}, err
+		}
 	}
 	if err := reader.Get(ctx, name, view.Pod, client.UnsafeDisableDeepCopy); err != nil {
 		view.Pod = nil

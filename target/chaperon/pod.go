@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -44,6 +45,12 @@ func HeldPod(chaperon *v1alpha1.PodChaperon) (*corev1.Pod, error) {
 	}
 	for _, key := range []string{v1alpha1.SourceIDLabel, v1alpha1.SourceNodeLabel} {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, chaperon.Labels[key])
+	}
+	// If this cluster is a source too, its webhook would leave the delegate with no volume.
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
+			delete(volume.Ephemeral.VolumeClaimTemplate.Labels, tie.EphemeralLabel)
+		}
 	}
 	pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
 	if toleratesVirtualNodes(pod) {

@@ -22,6 +22,8 @@ type View struct {
 	ScaleUp *v1alpha1.ScaleUpVerdict
 	// Events are about Pod.
 	Events []*corev1.Event
+	// Closed is set when the namespace is not open to the chaperon's source.
+	Closed bool
 	Now    time.Time
 }
 
@@ -100,6 +102,10 @@ func nextWithoutPod(v View) Step {
 		return report(v, declined(chaperon, nil))
 	case v.Pod != nil && madeByAgent(v.Pod):
 		return Step{} // An earlier pod of this name is on its way out.
+	case v.Closed:
+		step := Refused(v, errClosed(chaperon))
+		step.Confirm = true
+		return step
 	default:
 		return Step{Action: Hold}
 	}
@@ -111,6 +117,10 @@ func nextForUnbound(v View) Step {
 	switch {
 	case takenBack(chaperon), releaseRefused(chaperon), podstatus.Terminal(&pod.Status), declinesWhenFull(chaperon, pod):
 		return Step{Action: Withdraw}
+	case v.Closed:
+		step := RefusedRelease(v, errClosed(chaperon))
+		step.Confirm = true
+		return step
 	case !released && !hasGate(pod):
 		// Someone else opened the gate, and the pod may yet be claimed elsewhere.
 		return Step{Action: Withdraw, Confirm: true}

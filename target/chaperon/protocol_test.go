@@ -43,6 +43,7 @@ func succeeded(v *View)  { v.Pod.Status.Phase = corev1.PodSucceeded }
 func failed(v *View)     { v.Pod.Status.Phase = corev1.PodFailed }
 func impatient(v *View)  { v.Chaperon.Spec.WhenFull = v1alpha1.WhenFullDecline }
 func withdrawn(v *View)  { v.Chaperon.Spec.Withdraw = true }
+func closed(v *View)     { v.Closed = true }
 func noPod(v *View)      { v.Pod = nil }
 func noChaperon(v *View) { v.Chaperon = nil }
 
@@ -118,6 +119,10 @@ func TestNext(t *testing.T) {
 		{"and the pod stays for its logs", given{running, succeeded, reported, letGo}, ""},
 		{"a finished delegate never runs again", given{running, succeeded, reported, noPod}, ""},
 
+		{"a closed namespace refuses an offer", given{closed}, "Report Declined Refused?"},
+		{"and a candidate", given{candidate, closed}, "Report Held Refused pod?"},
+		{"but ends no delegate", given{running, reported, closed}, ""},
+
 		{"a pod with no chaperon is deleted", given{running, noChaperon}, "Delete?"},
 		{"and let go", given{running, noChaperon, deleted(30)}, "LetGo?"},
 		{"so is a second pod from a late create", given{held, replaced}, "Delete?"},
@@ -128,7 +133,7 @@ func TestNext(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			v := tc.given.view()
-			before := View{v.Chaperon.DeepCopy(), v.Pod.DeepCopy(), nil, nil, now}
+			before := View{Chaperon: v.Chaperon.DeepCopy(), Pod: v.Pod.DeepCopy(), Closed: v.Closed, Now: now}
 			step := Next(v)
 			got := strings.Join(strings.Fields(fmt.Sprintln(step.Action, step.Status.Phase, step.Status.Reason, step.Status.PodUID)), " ")
 			if step.GracePeriodSeconds != nil {

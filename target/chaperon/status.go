@@ -2,6 +2,7 @@ package chaperon
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -62,10 +64,14 @@ func Refused(v View, cause error) Step {
 	return report(v, v1alpha1.PodChaperonStatus{Phase: v1alpha1.ChaperonDeclined, Reason: v1alpha1.ReasonRefused, Message: cause.Error()})
 }
 
-// RefusedRelease is the step to take when the API server will not remove the gate.
+// RefusedRelease is the step to take for a pod that exists, and may not be scheduled.
 // It stores the cause, which has the pod withdrawn and then becomes the verdict's.
 func RefusedRelease(v View, cause error) Step {
 	return report(v, v1alpha1.PodChaperonStatus{Phase: v1alpha1.ChaperonHeld, PodUID: v.Pod.UID, Reason: v1alpha1.ReasonRefused, Message: cause.Error()})
+}
+
+func errClosed(chaperon *v1alpha1.PodChaperon) error {
+	return errors.New(opening.Closed(chaperon.Namespace))
 }
 
 // lost is the status for a pod that is gone although it had the finalizer.
@@ -81,7 +87,7 @@ func lost(chaperon *v1alpha1.PodChaperon) v1alpha1.PodChaperonStatus {
 
 // bound is the status for a delegate.
 func bound(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) v1alpha1.PodChaperonStatus {
-	outcome := outcomeOf(chaperon, pod, now)
+	outcome := fitted(outcomeOf(chaperon, pod, now))
 	status := v1alpha1.PodChaperonStatus{
 		Phase:     v1alpha1.ChaperonBound,
 		Reason:    cmp.Or(outcome.Reason, string(outcome.Phase)),

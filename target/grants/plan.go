@@ -4,71 +4,107 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-// The chart makes these ClusterRoles, and a ClusterRoleBinding of the same name
-// for each. The agent may bind no others.
+// The chart makes these ClusterRoles. The agent may bind no others.
 const (
-	// sourceRole offers pods. It also names the RoleBinding of a namespace with Sources.
-	sourceRole = "outrigger-source"
-	// readerRole reads the summary and the agent's heartbeat.
+	// sourceRole is what a ClusterSource may do in the whole cluster. It has a ClusterRoleBinding
+	// of its name, which is also that of the RoleBindings of namespaceRole.
+	sourceRole = names.SourceRole
+	// readerRole reads the summary and the agent's heartbeat. It has a ClusterRoleBinding of its name.
 	readerRole = "outrigger-source-reader"
+	// namespaceRole offers pods in one namespace.
+	namespaceRole = "outrigger-source-namespace"
+	// closingRole stops the pods that were left in a namespace when it was closed. It has RoleBindings of its name.
+	closingRole = "outrigger-source-closing"
 )
+
+// roleOf gives the role of each name that a RoleBinding of ours can have.
+var roleOf = map[string]string{sourceRole: namespaceRole, closingRole: closingRole}
 
 const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 	manager        = names.Agent
 )
 
+// facts are what the grants follow from.
+type facts struct {
+	clusterSources []v1alpha1.ClusterSource
+	sources        []v1alpha1.Source
+	namespaces     []corev1.Namespace
+	// occupied are the namespaces that are closed, and still have a ClusterSource's chaperon.
+	occupied sets.Set[string]
+}
+
 // plan is who should hold which role.
 type plan struct {
 	// clusterWide holds the subjects of the two ClusterRoleBindings, by role.
 	clusterWide map[string][]rbacv1.Subject
-	// namespaces holds the RoleBindings.
-	namespaces map[string]namespaceGrant
+	// bindings holds the RoleBindings.
+	bindings map[types.NamespacedName]grant
 }
 
-// namespaceGrant is the RoleBinding of one namespace.
-type namespaceGrant struct {
+// grant is one RoleBinding.
+type grant struct {
 	subjects []rbacv1.Subject
-	// owners are the Sources, by name. The garbage collector thus revokes the
+	// owners are the Sources and ClusterSources. The garbage collector thus revokes the
 	// last one's grant even when the agent is gone.
-	owners map[string]types.UID
+	owners []metav1.OwnerReference
 }
 
-func planFor(clusterSources []v1alpha1.ClusterSource, sources []v1alpha1.Source) plan {
-	var everywhere, readers []rbacv1.Subject
-	for _, source := range clusterSources {
-		if source.DeletionTimestamp == nil {
-			everywhere = append(everywhere, subjects(source.Spec.UserName, source.Spec.ServiceAccount)...)
+func planFor(f facts) plan {
+	p := plan{bindings: map[types.NamespacedName]grant{}}
+	give := func(namespace, binding, kind string, owner metav1.Object, named []rbacv1.Subject) {
+		key := types.NamespacedName{Namespace: namespace, Name: binding}
+		p.bindings[key] = grant{
+			subjects: canonical(p.bindings[key].subjects, named),
+			owners:   append(p.bindings[key].owners, metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: owner.GetName(), UID: owner.GetUID()}),
 		}
 	}
-	namespaces := map[string]namespaceGrant{}
-	for _, source := range sources {
+	var everywhere, readers []rbacv1.Subject
+	for _, source := range f.clusterSources {
 		if source.DeletionTimestamp != nil {
 			continue
 		}
-		named := subjects(source.Spec.UserName, &v1alpha1.ServiceAccountReference{Namespace: source.Namespace, Name: source.Spec.ServiceAccountName})
-		readers = append(readers, named...)
-
-		grant, found := namespaces[source.Namespace]
-		if !found {
-			grant.owners = map[string]types.UID{}
+		named := subjects(source.Spec.UserName, source.Spec.ServiceAccount)
+		everywhere = append(everywhere, named...)
+		for i := range f.namespaces {
+			switch namespace := &f.namespaces[i]; {
+			case opening.ToAll(namespace), includes(named, opening.Creator(namespace)):
+				give(namespace.Name, sourceRole, "ClusterSource", &source, named)
+			case f.occupied.Has(namespace.Name):
+				give(namespace.Name, closingRole, "ClusterSource", &source, named)
+			}
 		}
-		grant.subjects = canonical(grant.subjects, named)
-		grant.owners[source.Name] = source.UID
-		namespaces[source.Namespace] = grant
 	}
-	return plan{
-		clusterWide: map[string][]rbacv1.Subject{sourceRole: canonical(everywhere), readerRole: canonical(everywhere, readers)},
-		namespaces:  namespaces,
+	for _, source := range f.sources {
+		if source.DeletionTimestamp == nil {
+			named := subjects(source.Spec.UserName, &v1alpha1.ServiceAccountReference{Namespace: source.Namespace, Name: source.Spec.ServiceAccountName})
+			readers = append(readers, named...)
+			give(source.Namespace, sourceRole, "Source", &source, named)
+		}
 	}
+	p.clusterWide = map[string][]rbacv1.Subject{sourceRole: canonical(everywhere), readerRole: canonical(everywhere, readers)}
+	return p
+}
+
+func includes(subjects []rbacv1.Subject, user string) bool {
+	return slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
+		if s.Kind == rbacv1.ServiceAccountKind {
+			return serviceaccount.MatchesUsername(s.Namespace, s.Name, user)
+		}
+		return s.Name == user
+	})
 }
 
 // subjects spells them as the API server stores them, so that they compare equal.
@@ -95,7 +131,7 @@ func roleRef(role string) rbacv1.RoleRef {
 	return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}
 }
 
-// step is the next write to a namespace's RoleBinding.
+// step is the next write to a RoleBinding.
 type step string
 
 const (
@@ -106,9 +142,9 @@ const (
 	stepReplace step = "replace"
 )
 
-// nextStep compares a namespace's grant, which is empty if it has no Sources,
-// with its RoleBinding, which may be nil.
-func nextStep(want namespaceGrant, have *rbacv1.RoleBinding) step {
+// nextStep compares a grant, which is empty if nobody should have it, with its RoleBinding,
+// which may be nil.
+func nextStep(want grant, have *rbacv1.RoleBinding) step {
 	wanted := len(want.owners) > 0
 	ours := have != nil && have.Labels[managedByLabel] == manager
 	switch {
@@ -118,7 +154,7 @@ func nextStep(want namespaceGrant, have *rbacv1.RoleBinding) step {
 		return stepNone
 	case have == nil:
 		return stepApply
-	case have.RoleRef != roleRef(sourceRole):
+	case have.RoleRef != roleRef(roleOf[have.Name]):
 		return stepReplace
 	case !ours || !slices.Equal(have.Subjects, want.subjects) || !ownedByAll(have, want.owners):
 		return stepApply
@@ -126,9 +162,9 @@ func nextStep(want namespaceGrant, have *rbacv1.RoleBinding) step {
 	return stepNone
 }
 
-func ownedByAll(binding *rbacv1.RoleBinding, owners map[string]types.UID) bool {
-	for _, uid := range owners {
-		if !slices.ContainsFunc(binding.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid }) {
+func ownedByAll(binding *rbacv1.RoleBinding, owners []metav1.OwnerReference) bool {
+	for _, owner := range owners {
+		if !slices.ContainsFunc(binding.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
 			return false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -43,7 +44,7 @@ func TestLargeClusterHasASmallSummary(t *testing.T) {
 	nodes, pods := diverseCluster(rand.New(rand.NewSource(1)), 5000, 60)
 	got := firstSummary(nodes, pods...)
 
-	if size := jsonSize(got); size >= 256_000 {
+	if size := sizes.Of(got); size >= 256_000 {
 		t.Errorf("the summary is %d bytes", size)
 	}
 	if len(got.Pools) == 0 || len(got.Pools) > maxPools || len(got.Sources) > maxSources {

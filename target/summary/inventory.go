@@ -1,8 +1,12 @@
 package summary
 
 import (
+	"cmp"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Inventory is all that follows from a cluster's real nodes alone. It is most of the work of
@@ -43,6 +47,25 @@ func NewInventory(nodes []*corev1.Node) *Inventory {
 	inv.keys = censusOf(inv.usable)
 	inv.always, inv.others = inv.keys.omissionOrder()
 	return inv
+}
+
+// cloud keeps the last answer while the nodes do not rule it out, as load balancers depend on it.
+func (inv *Inventory) cloud(last string) string {
+	const unknown = "unknown"
+	schemes := sets.New[string]()
+	for _, m := range inv.machines {
+		if scheme, _, found := strings.Cut(m.Spec.ProviderID, "://"); found && len(scheme) <= validation.LabelValueMaxLength {
+			schemes.Insert(scheme)
+		}
+	}
+	switch {
+	case len(schemes) == 0, schemes.Has(last):
+		return cmp.Or(last, unknown)
+	case len(schemes) == 1:
+		return schemes.UnsortedList()[0]
+	default:
+		return unknown
+	}
 }
 
 // weigh puts the load on the machines, and returns what is free and what each source requests.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -45,7 +46,7 @@ func (inv *Inventory) fitPools(budget int) ([]v1alpha1.NodePool, sets.Set[string
 // within returns the first pools, as many as the schema and the budget allow.
 func within(pools []v1alpha1.NodePool, budget int) []v1alpha1.NodePool {
 	for i, pool := range pools {
-		if budget -= jsonSize(pool) + 1; budget < 0 || i == maxPools || len(pool.Labels) > maxPoolLabels {
+		if budget -= sizes.Of(pool) + 1; budget < 0 || i == maxPools || len(pool.Labels) > maxPoolLabels {
 			return pools[:i]
 		}
 	}

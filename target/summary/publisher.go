@@ -27,8 +27,9 @@ import (
 const writeInterval = time.Second
 
 // Setup adds to mgr the controller that publishes the summary. It runs on the
-// leader, and reads Pods and Nodes from the manager's cache.
-func Setup(mgr ctrl.Manager, opts Options) error {
+// leader, and reads Pods and Nodes from the manager's cache. The result tells it which
+// namespaces have published copies.
+func Setup(mgr ctrl.Manager, opts Options) (setPublishing func(namespaces []string), err error) {
 	request := ctrl.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.ClusterSummaryName}}
 	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
 		return []ctrl.Request{request}
@@ -69,11 +70,21 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 		p.nodesChanged.Store(true)
 		return []ctrl.Request{request}
 	})
-	return ctrl.NewControllerManagedBy(mgr).Named("summary").
+	// One event that waits is as good as several.
+	told := make(chan event.GenericEvent, 1)
+	setPublishing = func(namespaces []string) {
+		p.publishing.Store(new(namespaces[:min(len(namespaces), maxPublishing)]))
+		select {
+		case told <- event.GenericEvent{Object: &v1alpha1.ClusterSummary{}}:
+		default:
+		}
+	}
+	return setPublishing, ctrl.NewControllerManagedBy(mgr).Named("summary").
 		WithOptions(controller.Options{
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](writeInterval, 30*time.Second),
 		}).
 		WatchesRawSource(atStart).
+		WatchesRawSource(source.Channel(told, enqueue)).
 		Watches(&v1alpha1.ClusterSummary{}, enqueue).
 		Watches(&corev1.Node{}, takeStock, builder.WithPredicates(nodes)).
 		Watches(&corev1.Pod{}, pods).
@@ -88,6 +99,9 @@ type publisher struct {
 
 	mu   sync.Mutex
 	load Load
+
+	// publishing is nil until the first sweep has ended.
+	publishing atomic.Pointer[[]string]
 
 	nodesChanged atomic.Bool
 	inventory    *Inventory
@@ -118,6 +132,9 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 			return ctrl.Result{}, err
 		}
 		p.inventory = NewInventory(pointers(nodes.Items))
+	}
+	if namespaces := p.publishing.Load(); namespaces != nil {
+		p.last.PublishingNamespaces = *namespaces
 	}
 	p.mu.Lock()
 	p.last = Summarize(p.opts, p.last, p.inventory, &p.load, now)

@@ -4,7 +4,6 @@ package summary
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -23,6 +23,7 @@ const (
 	maxPools      = 64
 	maxRoom       = 8
 	maxSources    = 256
+	maxPublishing = 1024
 	maxTaints     = 32
 	maxPoolLabels = 256
 )
@@ -53,16 +54,18 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 	stamp := metav1.NewTime(now).Rfc3339Copy() // As it will be stored.
 	free, sources := inv.weigh(load)
 	status := v1alpha1.ClusterSummaryStatus{
-		ClusterID:         opts.ClusterID,
-		KubernetesVersion: opts.KubernetesVersion,
-		AgentVersion:      opts.AgentVersion,
-		AgentLease:        opts.AgentLease,
-		Nodes:             int32(len(inv.usable)),
-		Capacity:          inv.capacity.list(),
-		Allocatable:       inv.allocatable.list(),
-		Free:              free.list(),
-		Sources:           sourceUsage(sources),
-		Conditions:        slices.Clone(previous.Conditions),
+		ClusterID:            opts.ClusterID,
+		KubernetesVersion:    opts.KubernetesVersion,
+		AgentVersion:         opts.AgentVersion,
+		AgentLease:           opts.AgentLease,
+		Cloud:                inv.cloud(previous.Cloud),
+		PublishingNamespaces: previous.PublishingNamespaces,
+		Nodes:                int32(len(inv.usable)),
+		Capacity:             inv.capacity.list(),
+		Allocatable:          inv.allocatable.list(),
+		Free:                 free.list(),
+		Sources:              sourceUsage(sources),
+		Conditions:           slices.Clone(previous.Conditions),
 	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(len(inv.usable), len(inv.machines), stamp))
 
@@ -72,7 +75,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		status.Labels = previous.Labels
 	}
 
-	budget := maxBytes - maxListBytes - jsonSize(status)
+	budget := maxBytes - maxListBytes - sizes.Of(status)
 	live, omitted := inv.fitPools(budget)
 	status.OmittedLabels = inv.keys.listed(omitted)
 	if len(inv.usable) == 0 && len(previous.OmittedLabels) > 0 {
@@ -118,9 +121,4 @@ func readyCondition(usable, nodes int, now metav1.Time) metav1.Condition {
 		condition.Message = "The cluster has no nodes."
 	}
 	return condition
-}
-
-func jsonSize(v any) int {
-	encoded, _ := json.Marshal(v) // API types always encode.
-	return len(encoded)
 }

@@ -21,8 +21,8 @@ type sizes struct {
 	// runs is how often a measure is repeated, and samples how many pods a run of latency has.
 	runs, samples int
 	// burst is the pods of one burst, of which there are enough to leave running pods.
-	burst, running          int
-	waiting, targets, nodes int
+	burst, running                      int
+	waiting, targets, nodes, namespaces int
 	// rest is how long a fleet, or a summary, is watched.
 	rest time.Duration
 	// idle is that for CPU time at rest. Go collects every two minutes, which a shorter time hits or misses.
@@ -30,8 +30,8 @@ type sizes struct {
 }
 
 var (
-	full  = sizes{runs: 5, samples: 100, burst: 1000, running: 10000, waiting: 1000, targets: 100, nodes: 5000, rest: 20 * time.Second, idle: 2 * time.Minute}
-	small = sizes{runs: 2, samples: 10, burst: 50, running: 100, waiting: 20, targets: 6, nodes: 50, rest: 2 * time.Second, idle: 2 * time.Second}
+	full  = sizes{runs: 5, samples: 100, burst: 1000, running: 10000, waiting: 1000, targets: 100, nodes: 5000, namespaces: 500, rest: 20 * time.Second, idle: 2 * time.Minute}
+	small = sizes{runs: 2, samples: 10, burst: 50, running: 100, waiting: 20, targets: 6, nodes: 50, namespaces: 10, rest: 2 * time.Second, idle: 2 * time.Second}
 )
 
 // scenario is a series of measures in a lab of its own.
@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{"burst", 3, measureBursts},
 	{"scale", 3, measureScale},
 	{"fleet", 3, measureFleet},
+	{"namespaces", 1, measureNamespaces},
 	{"summary", 1, measureSummary},
 }
 

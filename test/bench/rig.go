@@ -74,11 +74,7 @@ func (r *rig) prepare(ctx context.Context) (err error) {
 		if r.clients[cluster], err = kubernetes.NewForConfig(config); err != nil {
 			return err
 		}
-		enabled := map[string]string{v1alpha1.EnabledLabel: fmt.Sprint(cluster == r.Source)}
-		err := create(ctx, cluster,
-			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: enabled}},
-			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "default"}})
-		if err != nil {
+		if err := cluster.OpenNamespace(ctx, namespace); err != nil {
 			return err
 		}
 	}

@@ -43,9 +43,10 @@ func testGrants(t *testing.T, c *lab.Cluster) {
 	}
 	readSummary := action{Verb: "watch", Group: "outrigger.dev", Resource: "clustersummaries"}
 	readLease := action{Verb: "get", Group: "coordination.k8s.io", Resource: "leases", Namespace: namespace, Name: "outrigger-agent"}
-	answer := action{Verb: "update", Group: "outrigger.dev", Resource: "podchaperons", Subresource: "status", Namespace: "ml"}
+	answer := action{Verb: "update", Group: "outrigger.dev", Resource: "podchaperons", Subresource: "status", Namespace: "open"}
 
 	createNamespace(t, c, "ml", nil)
+	createNamespace(t, c, "open", map[string]string{v1alpha1.EnabledLabel: "true"})
 	hub := &v1alpha1.ClusterSource{ObjectMeta: metav1.ObjectMeta{Name: "hub"}, Spec: v1alpha1.ClusterSourceSpec{UserName: "hub"}}
 	ana := &v1alpha1.Source{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "ana"}, Spec: v1alpha1.SourceSpec{UserName: "ana"}}
 	bot := &v1alpha1.Source{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "bot"}, Spec: v1alpha1.SourceSpec{ServiceAccountName: "bot"}}
@@ -53,10 +54,12 @@ func testGrants(t *testing.T, c *lab.Cluster) {
 		must(t, c.Client.Create(t.Context(), source))
 	}
 	eventuallyObject(t, c, "ml", "ana", func(s *v1alpha1.Source) bool { return meta.IsStatusConditionTrue(s.Status.Conditions, "Ready") })
-	may(true, "hub", offer("ml"), offer("default"), readSummary, readLease)
+	may(true, "hub", offer("open"), readSummary, readLease, action{Verb: "watch", Group: "outrigger.dev", Resource: "podchaperons"})
+	may(false, "hub", offer("ml"), offer("default"), action{Verb: "get", Resource: "secrets", Namespace: "kube-system"},
+		action{Verb: "create", Resource: "pods", Subresource: "exec", Namespace: "kube-system"}, action{Verb: "patch", Resource: "namespaces"})
 	may(true, "ana", offer("ml"), readSummary, readLease)
 	may(false, "ana", offer("default"))
-	may(false, "hub", answer, action{Verb: "create", Resource: "pods", Namespace: "ml"})
+	may(false, "hub", answer, action{Verb: "create", Resource: "pods", Namespace: "open"})
 	may(false, "system:serviceaccount:ops:outrigger-agent",
 		action{Verb: "bind", Group: rbacv1.GroupName, Resource: "clusterroles", Name: "admin"},
 		action{Verb: "create", Group: rbacv1.GroupName, Resource: "rolebindings", Namespace: "ml"})
@@ -84,7 +87,7 @@ func testGrants(t *testing.T, c *lab.Cluster) {
 	t.Log("A grant goes with its source")
 	must(t, c.Client.Delete(t.Context(), hub))
 	must(t, c.Client.Delete(t.Context(), ana))
-	may(false, "hub", offer("ml"), readSummary)
+	may(false, "hub", offer("open"), readSummary)
 	may(false, "ana", offer("ml"), readSummary)
 	may(true, "system:serviceaccount:ml:bot", offer("ml"))
 	must(t, c.Client.Delete(t.Context(), bot))

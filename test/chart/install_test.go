@@ -2,6 +2,7 @@ package chart
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -47,18 +47,16 @@ func TestInstall(t *testing.T) {
 	// These start before the objects that they need, and before their permissions.
 	keepers := make([]*certs.Keeper, 3)
 	for i := range keepers {
-		run(t, source, "outrigger-proxy", cache.Options{}, func(mgr ctrl.Manager) (err error) {
+		run(t, source, "outrigger-proxy", func(mgr ctrl.Manager) (err error) {
 			keepers[i], err = certs.Setup(mgr, certs.Options{Namespace: namespace})
 			return err
 		})
 	}
 	install(t, source, "target.enabled=false")
 	install(t, target, "source.enabled=false")
-	run(t, target, "outrigger-agent", cache.Options{ByObject: grants.CacheOptions()}, func(mgr ctrl.Manager) error {
-		if err := grants.Setup(mgr); err != nil {
-			return err
-		}
-		return summary.Setup(mgr, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
+	run(t, target, "outrigger-agent", func(mgr ctrl.Manager) error {
+		_, err := summary.Setup(mgr, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
+		return errors.Join(err, grants.Setup(mgr, &grants.Gate{ClusterID: "id", Namespace: namespace}))
 	})
 
 	t.Run("pods pass restricted Pod Security", func(t *testing.T) {
@@ -129,10 +127,10 @@ func testSummary(t *testing.T, c *lab.Cluster) {
 }
 
 // run runs a manager as one of the chart's ServiceAccounts until the test ends.
-func run(t *testing.T, c *lab.Cluster, account string, caching cache.Options, setup func(ctrl.Manager) error) {
+func run(t *testing.T, c *lab.Cluster, account string, setup func(ctrl.Manager) error) {
 	t.Helper()
 	mgr, err := ctrl.NewManager(as(c, "system:serviceaccount:"+namespace+":"+account), ctrl.Options{
-		Scheme: c.Client.Scheme(), Cache: caching,
+		Scheme:     c.Client.Scheme(),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})

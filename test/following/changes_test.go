@@ -44,7 +44,7 @@ func TestLaterChangesReachTheDelegate(t *testing.T) {
 
 	t.Log("What the target refuses is said, and holds up nothing else")
 	f.Kubectl("patch", "pod", pod.Name, "--subresource", "resize", "--patch", `{"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "12"}, "limits": {"cpu": "12"}}}]}}`)
-	awaitEvent(f, pod, "NotUpdatedInTarget", "target-1: ", "cpu")
+	f.AwaitEvent(pod, "NotUpdatedInTarget", "target-1: ", "cpu")
 	f.Kubectl("label", "pod", pod.Name, "--overwrite", "new=again")
 	f.Await(one, delegate, "has changed again", func() error { return fixture.Want(delegate.Labels["new"] == "again", "not yet") })
 }
@@ -134,9 +134,9 @@ func TestWarningsComeBackWithoutAFlood(t *testing.T) {
 		warn(i, "Unhealthy", fmt.Sprint("Readiness probe failed: attempt ", i))
 	}
 	warn(50, "FailedMount", "secret not found")
-	awaitEvent(f, pod, "FailedMount", "target-1: secret not found")
-	awaitEvent(f, pod, "Unhealthy", "attempt 0")
-	if count := len(events(f, pod, "Unhealthy")); count != 1 {
+	f.AwaitEvent(pod, "FailedMount", "target-1: secret not found")
+	f.AwaitEvent(pod, "Unhealthy", "attempt 0")
+	if count := len(f.Events(pod, "Unhealthy")); count != 1 {
 		t.Errorf("50 warnings made %d events", count)
 	}
 	f.Must(fixture.Contains(f.Kubectl("describe", "pod", pod.Name), "Readiness probe failed"))

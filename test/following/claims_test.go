@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -17,18 +16,13 @@ import (
 // provide gives a cluster one volume, in its default class.
 func provide(f *fixture.Fixture, cluster *lab.Cluster) {
 	f.Helper()
-	class := &storagev1.StorageClass{
-		ObjectMeta:  metav1.ObjectMeta{Name: cluster.Name + "-" + f.Namespace, Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-		Provisioner: "kubernetes.io/no-provisioner",
-	}
-	f.CreateForNow(cluster, class)
-	apply(f, cluster, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {
-  storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], csi: {driver: example.com, volumeHandle: %[1]s}}}`, class.Name))
+	f.AddClass(cluster, cluster.Name+"-"+f.Namespace, fixture.DefaultClass)
+	f.AddVolume(cluster, cluster.Name+"-"+f.Namespace)
 }
 
 func claim(f *fixture.Fixture, cluster *lab.Cluster, more string) (*corev1.PersistentVolumeClaim, fixture.PodOption) {
 	f.Helper()
-	apply(f, cluster, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}`+more+`}}`)
+	f.Apply(cluster, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}`+more+`}}`)
 	return &corev1.PersistentVolumeClaim{ObjectMeta: f.Meta("data")}, f.Spec("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]")
 }
 
@@ -37,10 +31,7 @@ func TestAPodReturnsToItsVolume(t *testing.T) {
 	provide(f, one)
 	provide(f, two)
 	// The source has a default class of its own, and no volume.
-	f.CreateForNow(f.Source, &storagev1.StorageClass{
-		ObjectMeta:  metav1.ObjectMeta{Name: f.Namespace, Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-		Provisioner: "kubernetes.io/no-provisioner",
-	})
+	f.AddClass(f.Source, f.Namespace, fixture.DefaultClass)
 	original, mounts := claim(f, f.Source, ", storageClassName: "+f.Namespace)
 
 	t.Log("Pods that come at once go to one target")
@@ -63,12 +54,13 @@ func TestAPodReturnsToItsVolume(t *testing.T) {
 	f.AwaitMessage(pinned, "No target can take the pod")
 	f.AwaitRunningIn(f.Submit("again", mounts), home)
 
-	t.Log("Nothing deletes the data")
-	f.Create(f.Source, configMap(f, "witness", ""))
-	f.AwaitRunningIn(f.Submit("witness", uses(f, "witness"), fixture.OnlyIn(home)), home)
+	t.Log("The copy goes with the claim, once no pod uses that")
 	f.Delete(f.Source, original)
-	f.Clear()
 	awaitCopies(f, home, "persistentvolumeclaim/data")
+	f.Clear()
+	f.AwaitGone(f.Source, original)
+	awaitCopies(f, home)
+	f.AwaitGone(f.Source, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "outrigger-stand-in-" + string(original.UID)}})
 }
 
 func TestDataInTheSourceKeepsAPodFromAnEmptyVolume(t *testing.T) {
@@ -107,6 +99,12 @@ func TestAnotherClaimOfTheNameIsUsedOnlyByChoice(t *testing.T) {
 		metav1.SetMetaDataAnnotation(&original.ObjectMeta, v1alpha1.VolumeNodeAnnotation, fixture.NodeOf(one))
 	})
 	f.AwaitRunningIn(pod, one)
+
+	t.Log("It stays the target's")
+	f.Clear()
+	f.Delete(f.Source, original)
+	f.AwaitGone(f.Source, original)
+	wantKept(f, "data")
 }
 
 func TestDevicesThroughDRA(t *testing.T) {
@@ -120,7 +118,7 @@ func TestDevicesThroughDRA(t *testing.T) {
 			Driver: "gpu.example.com", NodeName: &node.Name, Pool: resourcev1.ResourcePool{Name: node.Name, ResourceSliceCount: 1}, Devices: []resourcev1.Device{{Name: "gpu-0"}},
 		}})
 	}
-	apply(f, f.Source, `{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [
+	f.Apply(f.Source, `{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [
   {name: gpu, exactly: {deviceClassName: gpu.example.com}}]}}}}`)
 	needsGPU := f.Spec("{resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}], containers: [{name: main, image: main, resources: {claims: [{name: gpu}]}}]}")
 

@@ -3,12 +3,14 @@
 package following
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/test/fixture"
@@ -35,8 +37,8 @@ func parallel(t *testing.T) *fixture.Fixture {
 	return fixture.New(t, shared)
 }
 
-// copies returns the objects that have followed pods to a target, as kubectl names them.
-func copies(f *fixture.Fixture, target *lab.Cluster) []string {
+// copiesIn returns the objects that have followed pods to a target, as kubectl names them.
+func copiesIn(f *fixture.Fixture, target *lab.Cluster) []string {
 	f.Helper()
 	return slices.Sorted(strings.FieldsSeq(f.Kubectl("--context", target.Name, "get", "--selector", "outrigger.dev/source-id", "--output", "name",
 		"configmaps,secrets,serviceaccounts,services,ingresses,persistentvolumeclaims,resourceclaimtemplates")))
@@ -46,33 +48,23 @@ func awaitCopies(f *fixture.Fixture, target *lab.Cluster, want ...string) {
 	f.Helper()
 	slices.Sort(want)
 	f.Eventually(target.Name+" has just the copies that it needs", func() error {
-		got := copies(f, target)
+		got := copiesIn(f, target)
 		return fixture.Want(slices.Equal(got, want), "it has %v, want %v", got, want)
 	})
 }
 
-func events(f *fixture.Fixture, pod *corev1.Pod, reason string) []corev1.Event {
+// asSource returns a client with the source's permissions in a target.
+func asSource(f *fixture.Fixture, target *lab.Cluster) client.Client {
 	f.Helper()
-	var list corev1.EventList
-	f.Must(f.Source.Client.List(f.Ctx, &list, client.InNamespace(f.Namespace), client.MatchingFields{"involvedObject.name": pod.Name, "reason": reason}))
-	return list.Items
-}
-
-func awaitEvent(f *fixture.Fixture, pod *corev1.Pod, reason string, parts ...string) {
-	f.Helper()
-	f.Eventually(pod.Name+" has the event "+reason, func() error {
-		var messages []string
-		for _, event := range events(f, pod, reason) {
-			messages = append(messages, event.Message)
-		}
-		return fixture.Contains(fmt.Sprint(messages), parts...)
-	})
-}
-
-// apply creates objects, given as YAML, in the fixture's namespace of a cluster.
-func apply(f *fixture.Fixture, cluster *lab.Cluster, manifests string) {
-	f.Helper()
-	objects, err := lab.DecodeManifests([]byte(manifests))
+	system := namespace(metav1.NamespaceSystem)
+	f.Must(f.Reload(f.Source, system))
+	config := rest.CopyConfig(target.Config)
+	config.Impersonate.UserName = serviceaccount.MakeUsername(lab.Namespace, "outrigger-source-"+string(system.UID))
+	source, err := client.New(config, client.Options{Scheme: target.Client.Scheme()})
 	f.Must(err)
-	f.Must(cluster.Apply(f.Ctx, f.Namespace, objects...))
+	return source
+}
+
+func namespace(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 }

@@ -2,15 +2,15 @@ package following
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -136,19 +136,23 @@ func TestCopiesMoveWithThePodAndLeaveWithTheTarget(t *testing.T) {
 	f.Cleanup(func() { f.Must(f.Join(f.Ctx, two)) })
 	f.Delete(f.Source, target)
 	f.AwaitGone(f.Source, target)
-	if left := copies(f, two); len(left) > 0 {
+	if left := copiesIn(f, two); len(left) > 0 {
 		t.Errorf("the target was left with %v", left)
 	}
 }
 
-func TestTheTargetsOwnObjectIsLeftAlone(t *testing.T) {
+func TestTheTargetsOwnObjectIsUsedOnlyByChoiceAndLeftAlone(t *testing.T) {
 	f := parallel(t)
-	theirs := configMap(f, "settings", "theirs")
-	f.Create(one, theirs)
-	f.Create(f.Source, configMap(f, "settings", "ours"), secret(f, "witness"))
-	pod := f.Submit("pod", fixture.OnlyIn(one), uses(f, "settings"), f.Spec("imagePullSecrets: [{name: witness}]"))
+	ours, theirs := configMap(f, "settings", "ours"), configMap(f, "settings", "theirs")
+	f.Create(one, theirs, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
+	f.Create(f.Source, ours, secret(f, "witness"), &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
+	f.AwaitRunningIn(f.Submit("movable", uses(f, "settings")), two)
+	pod := f.Submit("pod", fixture.OnlyIn(one), uses(f, "settings"), f.Spec("{serviceAccountName: trainer, imagePullSecrets: [{name: witness}]}"))
+	f.AwaitMessage(pod, "target-1: it has its own ConfigMap settings, which differs", v1alpha1.PerClusterAnnotation)
+
+	f.Edit(f.Source, ours, func() { metav1.SetMetaDataAnnotation(&ours.ObjectMeta, v1alpha1.PerClusterAnnotation, "true") })
 	f.AwaitRunningIn(pod, one)
-	awaitEvent(f, pod, "DiffersInTarget", "target-1: it has its own ConfigMap settings, which differs")
+	f.Must(fixture.Contains(f.Run("kubectl-outrigger", "explain", pod.Name, "--namespace", f.Namespace), "It uses target-1's own", "ConfigMap settings", "ServiceAccount trainer"))
 	f.Clear()
 	awaitCopies(f, one)
 	if awaitValue(f, "settings", "theirs").ResourceVersion != theirs.ResourceVersion {
@@ -156,82 +160,53 @@ func TestTheTargetsOwnObjectIsLeftAlone(t *testing.T) {
 	}
 
 	t.Log("The target would not allow it either")
-	var source corev1.Namespace
-	f.Must(f.Source.Client.Get(f.Ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &source))
-	config := rest.CopyConfig(one.Config)
-	config.Impersonate.UserName = "system:serviceaccount:" + lab.Namespace + ":outrigger-source-" + string(source.UID)
-	asSource, err := client.New(config, client.Options{})
-	f.Must(err)
+	source := asSource(f, one)
 	theirs.Labels = map[string]string{v1alpha1.SourceIDLabel: "adopted"}
-	for _, err := range []error{asSource.Update(f.Ctx, theirs), asSource.Delete(f.Ctx, theirs), asSource.Create(f.Ctx, configMap(f, "unlabelled", ""))} {
+	for _, err := range []error{source.Update(f.Ctx, theirs), source.Delete(f.Ctx, theirs), source.Create(f.Ctx, configMap(f, "unlabelled", ""))} {
 		f.Must(fixture.Contains(fmt.Sprint(err), "a source may write only the copies"))
 	}
 }
 
-func TestServicesAndIngressesFollow(t *testing.T) {
+func TestACandidateLeavesWhenItsObjectComesToDiffer(t *testing.T) {
 	f := parallel(t)
-	apply(f, f.Source, `
-{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}], externalIPs: [192.0.2.9]}}
----
-{apiVersion: v1, kind: Service, metadata: {name: workers}, spec: {clusterIP: None, selector: {app: web}}}
----
-{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {selector: {app: other}, ports: [{port: 80}]}}
----
-{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: other}, spec: {defaultBackend: {service: {name: other, port: {number: 80}}}}}
----
-{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}
----
-{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}
-`)
-	original := &corev1.Service{ObjectMeta: f.Meta("web")}
-	f.Must(f.Reload(f.Source, original))
-	// The target has given the same address and port to another.
-	taken := original.DeepCopy()
-	taken.ObjectMeta, taken.Spec.ExternalIPs = f.Meta("taken"), nil
-	f.Create(one, taken)
-
-	pod := f.Submit("pod", fixture.OnlyIn(one), fixture.Labelled("app", "web"), f.Spec("subdomain: workers"))
-	f.AwaitRunningIn(pod, one)
-	apply(f, f.Source, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {rules: [{http: {paths: [
-  {path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`)
-	awaitCopies(f, one, "service/web", "service/workers", "ingress.networking.k8s.io/web")
-	awaitEvent(f, pod, "NotAppliedInTarget", "NetworkPolicy closed does not apply", "PodDisruptionBudget web does not apply")
-	f.Eventually("the delegate has its name in the target", func() error {
-		got := f.Kubectl("--context", one.Name, "get", "endpointslices", "--selector", "kubernetes.io/service-name=workers", "--output", "jsonpath={..hostname}")
-		return fixture.Want(got == pod.Name, "the hostnames are %q", got)
-	})
-
-	copied := &corev1.Service{ObjectMeta: f.Meta("web")}
-	f.Must(f.Reload(one, copied))
-	before := copied.Spec.DeepCopy()
-	f.Edit(f.Source, original, func() { original.Spec.Ports[0].Port = 8080 })
-	f.Await(one, copied, "is current", func() error { return fixture.Want(copied.Spec.Ports[0].Port == 8080, "not yet") })
-	if copied.Spec.ClusterIP != before.ClusterIP || copied.Spec.Ports[0].NodePort != before.Ports[0].NodePort || len(copied.Spec.ExternalIPs) > 0 {
-		t.Errorf("the copy went from %+v to %+v", before, copied.Spec)
-	}
-
-	f.Edit(f.Source, pod, func() { pod.Labels["app"] = "other" })
-	awaitCopies(f, one, "service/other", "ingress.networking.k8s.io/other")
+	ours := configMap(f, "settings", "same")
+	f.Create(f.Source, ours)
+	f.Create(one, configMap(f, "settings", "same"))
+	pod := f.Submit("pod", fixture.OnlyIn(one), f.NeedsDevice(), uses(f, "settings"))
+	_, candidate := f.AwaitCandidate(pod)
+	f.Edit(f.Source, ours, func() { ours.Data["key"] = "changed" })
+	f.AwaitGone(one, candidate)
+	f.AwaitMessage(pod, "it has its own ConfigMap settings, which differs")
 }
 
-func TestNamespaceFollowsWhereTheOperatorAllows(t *testing.T) {
-	f := alone(t)
-	f.Cleanup(func() { f.Must(two.Reinstall(f.Ctx, nil)); f.AwaitFleet() })
-	f.Must(two.Reinstall(f.Ctx, lab.Values{"target": lab.Values{"createNamespaces": true}}))
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
-	f.Edit(f.Source, namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "privileged" })
-	for _, target := range f.Targets {
-		f.Delete(target, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}})
-	}
-	for _, target := range f.Targets {
-		f.AwaitGone(target, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}})
-	}
-	f.Create(f.Source, configMap(f, "settings", "1"))
+func TestAnObjectCanBeKeptAtHome(t *testing.T) {
+	f := parallel(t)
+	private := secret(f, "private")
+	private.Annotations = map[string]string{v1alpha1.FollowAnnotation: "false"}
+	f.Create(f.Source, private)
+	f.AwaitMessage(f.Submit("pod", f.Spec("imagePullSecrets: [{name: private}]")), "No target can take the pod", "Secret private stays in the source")
+	awaitCopies(f, one)
+	awaitCopies(f, two)
+}
 
-	f.AwaitMessage(f.Submit("refused", fixture.OnlyIn(one)), `namespaces "`+f.Namespace+`" not found`)
-	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(two), uses(f, "settings")), two)
-	f.Must(f.Reload(two, namespace))
-	if labels := fmt.Sprint(namespace.Labels); strings.Contains(labels, "pod-security") {
-		t.Errorf("the namespace has the labels %s", labels)
-	}
+func TestAPodThatComesBeforeItsObjectDoesNotGetTheTargets(t *testing.T) {
+	f := parallel(t)
+	f.Create(one, configMap(f, "late", "theirs"), configMap(f, "only-there", "theirs"))
+	f.Create(f.Source, secret(f, "witness"))
+	early := f.Submit("early", fixture.OnlyIn(one), uses(f, "late"), f.Spec("imagePullSecrets: [{name: witness}]"))
+	awaitCopies(f, one, "secret/witness")
+	f.Create(f.Source, configMap(f, "late", "ours"))
+	f.AwaitMessage(early, "it has its own ConfigMap late, which differs")
+	f.AwaitRunningIn(f.Submit("other", fixture.OnlyIn(one), uses(f, "only-there")), one)
+}
+
+func TestACopyThatAnotherSourceLeftIsAdopted(t *testing.T) {
+	f := parallel(t)
+	original, left := configMap(f, "settings", "1"), configMap(f, "settings", "1")
+	copies.SetMetadata(left, original, copies.Marks{Labels: labels.Set{v1alpha1.SourceIDLabel: "rebuilt", v1alpha1.SourceNodeLabel: fixture.NodeOf(one)}}, nil)
+	f.Create(one, left)
+	f.Create(f.Source, original)
+	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one), uses(f, "settings")), one)
+	f.Edit(f.Source, original, func() { original.Data["key"] = "2" })
+	awaitValue(f, "settings", "2")
 }

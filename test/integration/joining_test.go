@@ -134,7 +134,7 @@ func TestSourceGrantsTheLeastAndTargetServesOneNamespace(t *testing.T) {
 		{Namespace: f.Namespace, Verb: "update", Group: group, Resource: "podchaperons", Subresource: "status"},
 		{Namespace: f.Namespace, Verb: "create", Resource: "pods"},
 		{Namespace: other.Namespace, Verb: "get", Resource: "secrets"},
-		{Namespace: f.Namespace, Verb: "delete", Resource: "persistentvolumeclaims"},
+		{Namespace: other.Namespace, Verb: "delete", Resource: "persistentvolumeclaims"},
 		{Verb: "list", Resource: "nodes"},
 		{Verb: "update", Group: group, Resource: "clustersummaries"},
 	} {
@@ -171,8 +171,7 @@ func TestTwoSourcesShareATarget(t *testing.T) {
 	f := alone(t)
 	f.Must(three.MakeSource(f.Ctx))
 	f.Must(three.Join(f.Ctx, one))
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
-	f.Edit(three, namespace, func() { namespace.Labels[v1alpha1.EnabledLabel] = "true" })
+	f.CreateNamespace(one)
 
 	// The same name in both, and each source sees only its own.
 	ours, theirs := f.Submit("twin", fixture.OnlyIn(one)), f.Pod("twin")

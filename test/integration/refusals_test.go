@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"testing"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
@@ -38,7 +36,9 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 		"admission": func(f *fixture.Fixture) (string, func()) {
 			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
 			f.Edit(one, namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
-			return `violates PodSecurity "restricted`, func() { f.Edit(one, namespace, func() { namespace.Labels = nil }) }
+			return `violates PodSecurity "restricted`, func() {
+				f.Edit(one, namespace, func() { delete(namespace.Labels, "pod-security.kubernetes.io/enforce") })
+			}
 		},
 		"no ServiceAccount": func(f *fixture.Fixture) (string, func()) {
 			f.Delete(one, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
@@ -52,7 +52,7 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
 			f.Delete(one, namespace)
 			f.AwaitGone(one, namespace)
-			return `namespaces "` + f.Namespace + `" not found`, func() { f.CreateNamespace(one) }
+			return "namespace " + f.Namespace + " is not open to this source", func() { f.CreateNamespace(one) }
 		},
 	}
 	for name, cause := range causes {
@@ -112,18 +112,7 @@ func TestMalformedChaperonIsRefusedAlone(t *testing.T) {
 
 func TestTargetThatWillNotReleaseAPodSaysSo(t *testing.T) {
 	f := parallel(t)
-	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
-	f.Must(yaml.UnmarshalStrict([]byte(`
-matchConstraints:
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+f.Namespace+`}}
-  resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]
-validations: [{expression: object.spec == oldObject.spec, message: pods are frozen here}]
-`), &policy.Spec))
-	f.CreateForNow(one, policy)
-	f.CreateForNow(one, &admissionv1.ValidatingAdmissionPolicyBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: f.Namespace},
-		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: f.Namespace, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
-	})
+	f.Refuse(one, "pods", "object.spec == oldObject.spec", "pods are frozen here")
 	local := f.Pod("local", fixture.NotElected)
 	f.CreateForNow(one, local)
 	f.Await(one, local, "is frozen", func() error {

@@ -95,3 +95,21 @@ func TestPodThatStraysOntoAVirtualNodeSaysSo(t *testing.T) {
 	f.Await(f.Source, pod, "says that it will not run", func() error { return fixture.Contains(pod.Status.Message, "did not opt in") })
 	f.Must(f.NothingInTargets())
 }
+
+func TestADrainLeavesNoCandidateToTakeTheRoom(t *testing.T) {
+	f := alone(t)
+	f.AddDevices(one, 1)
+	running := f.Submit("running", f.NeedsDevice(), fixture.OnlyIn(one))
+	f.AwaitRunningIn(running, one)
+	waiting := f.Submit("waiting", f.NeedsDevice(), fixture.OnlyIn(one))
+	_, candidate := f.AwaitCandidate(waiting)
+
+	f.Cleanup(func() { f.Run("kubectl", "uncordon", fixture.NodeOf(one)) })
+	f.Run("kubectl", "drain", fixture.NodeOf(one), "--force")
+	f.AwaitGone(one, candidate)
+	f.AwaitMessage(waiting, "No target can take the pod")
+	f.Eventually("the target is empty", f.NothingInTargets)
+
+	f.Run("kubectl", "uncordon", fixture.NodeOf(one))
+	f.AwaitRunningIn(waiting, one)
+}

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -40,7 +42,12 @@ func TestOtherPodsAreUntouched(t *testing.T) {
 	awaitElection(disabled, disabled.Pod("trial"), false)
 
 	runLocally := func(name string) {
-		for f, pod := range map[*fixture.Fixture]*corev1.Pod{enabled: enabled.Pod(name, fixture.NotElected), disabled: disabled.Pod(name)} {
+		for pod, f := range map[*corev1.Pod]*fixture.Fixture{
+			enabled.Pod(name, fixture.NotElected):                                                                          enabled,
+			enabled.Pod(name+"-no", fixture.Annotated(v1alpha1.ElectAnnotation, "False")):                                  enabled,
+			enabled.Pod(name+"-legacy", fixture.NotElected, fixture.Annotated("multicluster.admiralty.io/elect", "false")): enabled,
+			disabled.Pod(name): disabled,
+		} {
 			annotations := len(pod.Annotations)
 			f.Create(f.Source, pod)
 			f.AwaitPhase(pod, corev1.PodRunning)
@@ -95,6 +102,26 @@ func TestCopyOfAProxyPodRuns(t *testing.T) {
 	if diff := cmp.Diff(first.Spec.Tolerations, f.AwaitRunningIn(clone, two).Spec.Tolerations); diff != "" {
 		t.Errorf("the delegates' tolerations (-original +clone):\n%s", diff)
 	}
+}
+
+func TestTheLargestPodRunsEndsAndGoes(t *testing.T) {
+	f := parallel(t)
+	// JSON takes six bytes for each.
+	ampersands := func(count int) fixture.PodOption {
+		return func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "QUERY", Value: strings.Repeat("&", count)}}
+		}
+	}
+	f.Must(fixture.Contains(fmt.Sprint(f.Source.Client.Create(f.Ctx, f.Pod("larger", ampersands(261_800)))), "too large to run in a target", "the limit is 524288"))
+
+	pod := f.Submit("largest", fixture.OnlyIn(one), ampersands(sizes.Template/6-500))
+	delegate := f.AwaitRunningIn(pod, one)
+	f.Edit(f.Source, pod, func() {
+		pod.Annotations["notes"], pod.Annotations["lab.outrigger.dev/run-for"] = strings.Repeat("x", 250_000), "1s"
+	})
+	f.AwaitPhase(pod, corev1.PodSucceeded)
+	f.Delete(f.Source, pod)
+	f.AwaitGone(one, delegate)
 }
 
 func TestBadInputIsRefusedWithTheCause(t *testing.T) {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,7 +52,7 @@ func (c *Cluster) render(ctx context.Context, layers ...Values) ([]*unstructured
 		return nil, err
 	}
 	args := []string{
-		"template", "outrigger", filepath.Join(root, "charts", "outrigger"),
+		"template", "outrigger", cmp.Or(c.release.chart, filepath.Join(root, "charts", "outrigger")),
 		"--namespace=" + Namespace, "--kube-version=" + c.version, "--include-crds", "--no-hooks",
 	}
 	for i, values := range layers {

@@ -58,6 +58,7 @@ func (l *Lab) newCluster(name string, index int, opts Options) (*Cluster, error)
 		lab:        l,
 		index:      index,
 		components: map[string][]*replica{},
+		release:    release{chart: opts.Chart, program: opts.Outrigger},
 	}
 	if err := c.init(opts); err != nil {
 		return nil, fmt.Errorf("preparing cluster %s: %w", name, err)

@@ -181,3 +181,12 @@ func (c *Cluster) remove(component string) []*replica {
 	delete(c.components, component)
 	return replicas
 }
+
+// removeReplica forgets one process of a component, and returns it for the caller to stop.
+func (c *Cluster) removeReplica(component, name string) (removed []*replica) {
+	removed = c.replicasOf(name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.components[component] = slices.DeleteFunc(slices.Clone(c.components[component]), func(r *replica) bool { return r.name == name })
+	return removed
+}

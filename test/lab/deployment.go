@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,62 +23,78 @@ import (
 
 const terminationGrace = 10 * time.Second
 
+// workload is one of the chart's Deployments, ready to be run as processes.
+type workload struct {
+	*appsv1.Deployment
+	component string
+	args      []string
+}
+
+func (w *workload) ordinals() (ordinals []int32) {
+	for i := range ptr.Deref(w.Spec.Replicas, 1) {
+		ordinals = append(ordinals, i)
+	}
+	return ordinals
+}
+
+func (w *workload) replicaName(ordinal int32) string {
+	return fmt.Sprintf("%s-%d", w.component, ordinal)
+}
+
 // runDeployment does for one of the chart's Deployments what its controller and a kubelet would,
 // with processes for pods.
 func (c *Cluster) runDeployment(ctx context.Context, deployment *appsv1.Deployment) error {
+	w, err := c.prepareWorkload(ctx, deployment)
+	if err != nil {
+		return err
+	}
+	return forEach(ctx, w.ordinals(), func(ctx context.Context, i int32) error { return c.runReplica(ctx, w, i) })
+}
+
+func (c *Cluster) prepareWorkload(ctx context.Context, deployment *appsv1.Deployment) (*workload, error) {
 	spec := &deployment.Spec.Template.Spec
 	if len(spec.Containers) != 1 || len(spec.Containers[0].Args) == 0 {
-		return fmt.Errorf("cannot run Deployment %s: it must have one container, whose first argument is the subcommand", deployment.Name)
+		return nil, fmt.Errorf("cannot run Deployment %s: it must have one container, whose first argument is the subcommand", deployment.Name)
 	}
-	container := &spec.Containers[0]
-	component := container.Args[0]
+	component := spec.Containers[0].Args[0]
 	if component == Scheduler {
 		component = SecondScheduler
 	}
-
 	if err := c.checkAdmission(ctx, deployment); err != nil {
-		return err
+		return nil, err
 	}
 	kubeconfig := c.file(component + ".kubeconfig")
 	if err := c.writeServiceAccountKubeconfig(ctx, kubeconfig, c.serverFor(component), spec.ServiceAccountName); err != nil {
-		return err
+		return nil, err
 	}
 	args, err := c.mountVolumes(ctx, component, spec)
 	if err != nil {
-		return fmt.Errorf("mounting the volumes of Deployment %s: %w", deployment.Name, err)
+		return nil, fmt.Errorf("mounting the volumes of Deployment %s: %w", deployment.Name, err)
 	}
-	args = append(args, "--kubeconfig="+kubeconfig)
-
-	var ordinals []int32
-	for i := range ptr.Deref(deployment.Spec.Replicas, 1) {
-		ordinals = append(ordinals, i)
-	}
-	return forEach(ctx, ordinals, func(ctx context.Context, i int32) error {
-		// The name outlives restarts, which lets a replica take its own lease back at once.
-		env, err := environment(container, fmt.Sprintf("%s-%d", deployment.Name, i))
-		if err != nil {
-			return fmt.Errorf("cannot run Deployment %s: %w", deployment.Name, err)
-		}
-		return c.runReplica(ctx, component, i, expand(args, env), env)
-	})
+	return &workload{deployment, component, append(args, "--kubeconfig="+kubeconfig)}, nil
 }
 
-func (c *Cluster) runReplica(ctx context.Context, component string, ordinal int32, args, env []string) error {
-	r := &replica{name: fmt.Sprintf("%s-%d", component, ordinal)}
+func (c *Cluster) runReplica(ctx context.Context, w *workload, ordinal int32) error {
+	// The name outlives restarts, which lets a replica take its own lease back at once.
+	env, err := environment(&w.Spec.Template.Spec.Containers[0], fmt.Sprintf("%s-%d", w.Name, ordinal))
+	if err != nil {
+		return fmt.Errorf("cannot run Deployment %s: %w", w.Name, err)
+	}
+	r, args := &replica{name: w.replicaName(ordinal)}, expand(w.args, env)
 	var health port
 	if err := c.lab.ports.reserve(&health, &r.metrics, &r.pprof); err != nil {
 		return err
 	}
 	r.ready = probe(http.DefaultClient, "http://"+health.address()+"/readyz")
 	args = append(args, "--health-addr="+health.address(), "--metrics-addr="+r.metrics.address(), "--pprof-addr="+r.pprof.address())
-	if component == Proxy {
+	if w.component == Proxy {
 		var kubelet port
 		if err := c.lab.ports.reserve(&r.webhook, &kubelet); err != nil {
 			return err
 		}
 		args = append(args, "--webhook-addr="+r.webhook.address(), "--kubelet-addr="+kubelet.address())
 	}
-	if err := c.run(ctx, component, r, "outrigger", args, env); err != nil {
+	if err := c.run(ctx, w.component, r, cmp.Or(c.release.program, "outrigger"), args, env); err != nil {
 		return err
 	}
 	// Not before it has been ready: one that cannot start should fail the installation.

@@ -27,6 +27,8 @@ type release struct {
 	mu sync.Mutex
 	// source says whether the cluster is a source. Every cluster is a target.
 	source bool
+	// chart and program are "" for this checkout's.
+	chart, program string
 	// values come from Options.
 	values  Values
 	applied []*unstructured.Unstructured
@@ -46,7 +48,11 @@ func (c *Cluster) Reinstall(ctx context.Context, values Values) error {
 
 // Use has every later installation run the program at a path, in place of bin/outrigger.
 func (l *Lab) Use(outrigger string) {
-	l.outrigger = outrigger
+	for _, c := range l.Clusters() {
+		c.release.mu.Lock()
+		c.release.program = outrigger
+		c.release.mu.Unlock()
+	}
 }
 
 // MakeSource reinstalls Outrigger so that this cluster is a source as well. Join gives it targets.
@@ -57,16 +63,21 @@ func (c *Cluster) MakeSource(ctx context.Context) error {
 	return c.Reinstall(ctx, nil)
 }
 
-func (c *Cluster) install(ctx context.Context, values Values) error {
+// manifests renders the chart, with values over those in Options.
+func (c *Cluster) manifests(ctx context.Context, values Values) ([]*appsv1.Deployment, []*unstructured.Unstructured, error) {
 	objects, err := c.render(ctx, Values{
 		"clusterName": c.Name,
 		"source":      Values{"enabled": c.release.source},
 		"target":      Values{"enabled": true},
 	}, c.release.values, values)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	deployments, objects, err := splitDeployments(objects)
+	return splitDeployments(objects)
+}
+
+func (c *Cluster) install(ctx context.Context, values Values) error {
+	deployments, objects, err := c.manifests(ctx, values)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,8 @@ type Options struct {
 	SkipJoin bool
 	// Outrigger is the path of a program to run in place of bin/outrigger.
 	Outrigger string
+	// Chart is the directory of a chart to install in place of charts/outrigger.
+	Chart string
 	// Gateways puts a Gateway on each of Outrigger's connections. Seed seeds their faults.
 	Gateways bool
 	Seed     uint64
@@ -71,7 +73,6 @@ type Lab struct {
 	EtcdPID int
 
 	// These are from Options.
-	outrigger       string
 	nativePodGroups bool
 	webhooksInPods  bool
 
@@ -107,7 +108,7 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 		return nil, err
 	}
 	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
-	l.outrigger, l.nativePodGroups, l.webhooksInPods = opts.Outrigger, opts.NativePodGroups, opts.WebhooksInPods
+	l.nativePodGroups, l.webhooksInPods = opts.NativePodGroups, opts.WebhooksInPods
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}
@@ -248,9 +249,6 @@ func (l *Lab) launch(name, binary string, args, env []string) (*process.Process,
 func (l *Lab) program(binary string) (string, error) {
 	if filepath.IsAbs(binary) {
 		return binary, nil
-	}
-	if binary == "outrigger" && l.outrigger != "" {
-		return l.outrigger, nil
 	}
 	return Binary(binary)
 }

@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,8 +60,8 @@ func TestRotateUnjoinAndJoinThroughManifests(t *testing.T) {
 
 	rotated := kubeconfigOf(f, two)
 	fails(f, command("unjoin", two.Name, "--target-context", one.Name), "is not the cluster of context")
-	succeeds(f, command("unjoin", two.Name, "--dry-run"), "its pods evicted: 2")
-	succeeds(f, command("unjoin", two.Name), "is drained and deleted", "has no access")
+	succeeds(f, command("unjoin", two.Name, "--force", "--dry-run"), "its pods evicted: 2")
+	succeeds(f, command("unjoin", two.Name, "--force"), "is drained and deleted", "the old token no longer works", "has no access")
 	f.Eventually("the target is drained", f.NothingInTargets)
 	f.AwaitGone(f.Source, rotated)
 	awaitRevoked(f, rotated)
@@ -87,12 +90,39 @@ func TestRotateUnjoinAndJoinThroughManifests(t *testing.T) {
 	f.AwaitFleet()
 }
 
+func TestUnjoinNamesWhatItWouldHarm(t *testing.T) {
+	f := fixture.New(t, shared)
+	template, selector := f.Template("web", fixture.OnlyIn(two))
+	web := &appsv1.Deployment{ObjectMeta: f.Meta("web"), Spec: appsv1.DeploymentSpec{Template: template, Selector: selector}}
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: f.Meta("web"), Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector, MinAvailable: new(intstr.FromInt32(1))}}
+	claim := f.Claim("data", f.Namespace)
+	f.AddVolume(two, f.Namespace)
+	f.Create(f.Source, web, budget, claim)
+	bare := f.Submit("bare", fixture.OnlyIn(two), fixture.Mounts("data"))
+	f.AwaitRunningIn(bare, two)
+	f.AwaitRollout(web)
+	f.Await(f.Source, budget, "counts the pod", func() error { return fixture.Want(budget.Status.CurrentHealthy == 1, "not yet") })
+
+	fails(f, command("unjoin", two.Name), "/bare has no controller", "may not be evicted: The disruption budget web", "/data has its data there", "--force")
+	if f.VirtualNode(two).Spec.Unschedulable || f.ClusterTarget(two).DeletionTimestamp != nil {
+		t.Error("it changed the target")
+	}
+
+	for _, object := range []client.Object{bare, budget, claim} {
+		f.Delete(f.Source, object)
+		f.AwaitGone(f.Source, object)
+	}
+	succeeds(f, command("unjoin", two.Name), "is drained and deleted")
+	f.Eventually("the target is drained", f.NothingInTargets)
+	f.Must(f.Join(f.Ctx, two))
+}
+
 func TestUnjoinStopsThePodsThatTheProxyCannotReach(t *testing.T) {
 	f := fixture.New(t, shared)
 	f.Reinstall(lab.Values{"source": lab.Values{"extraArgs": []string{"--drain-timeout=2s"}}})
 	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(two)), two)
 	heal := f.Cut(two)
-	succeeds(f, command("unjoin", two.Name), "which the drain left")
+	succeeds(f, command("unjoin", two.Name, "--force"), "which the drain left")
 	f.Eventually("the target is empty", f.NothingInTargets)
 	heal()
 	f.Must(f.Join(f.Ctx, two))
@@ -166,6 +196,10 @@ func TestUninstall(t *testing.T) {
 			pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "login"}}
 		}), target)
 	}
+	clone := &corev1.Secret{ObjectMeta: f.Meta("login")}
+	f.Must(f.Reload(one, clone))
+	clone.Name, clone.ResourceVersion = "clone", ""
+	f.Create(one, clone)
 	fails(f, command("uninstall"), "add --yes")
 	fails(f, command("uninstall", "--yes", "-n", f.Namespace), "acts on every namespace")
 	succeeds(f, command("uninstall", "--dry-run"), "ClusterTarget target-1 would be deleted, and its pods evicted: 1")
@@ -180,6 +214,8 @@ func TestUninstall(t *testing.T) {
 	succeeds(f, command("uninstall", "--yes", "--force", "--context", two.Name), "Nothing is left")
 	t.Log("A target whose agent runs")
 	succeeds(f, command("uninstall", "--yes", "--context", one.Name), "Nothing is left")
+	t.Log("Someone's clone of a copy is still there to be deleted")
+	f.Delete(one, clone)
 	for _, target := range f.Targets {
 		leftIn(target, "podchaperons,pods,secrets", v1alpha1.SourceIDLabel)
 		leftIn(target, "clustersources", "")

@@ -74,3 +74,14 @@ subjects:
   resources: [pods]
   verbs: [list]
 {{- end }}
+
+{{/* The binding that enforces a ValidatingAdmissionPolicy. Takes the root context and the policy's name. */}}
+{{- define "outrigger.enforce" -}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "outrigger.clusterMetadata" . }}
+spec:
+  policyName: {{ index . 1 }}
+  validationActions: [Deny]
+{{- end }}

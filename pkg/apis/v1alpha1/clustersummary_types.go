@@ -49,6 +49,19 @@ type ClusterSummaryStatus struct {
 	// +optional
 	AgentLease *LeaseReference `json:"agentLease,omitempty"`
 
+	// Cloud is the scheme that the nodes' provider IDs share, such as aws, azure or gce,
+	// or else "unknown".
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Cloud string `json:"cloud,omitempty"`
+
+	// PublishingNamespaces have a published copy, which its source must look after
+	// although it may have no pod there.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1024
+	PublishingNamespaces []string `json:"publishingNamespaces,omitempty"`
+
 	// Nodes is the number of nodes that can take pods.
 	Nodes int32 `json:"nodes"`
 

@@ -2,7 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ClusterSource lets a source cluster offer pods in every namespace.
+// ClusterSource lets a source cluster offer pods in the namespaces that have the label
+// outrigger.dev/enabled=true, and in those that it has created.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=outrigger

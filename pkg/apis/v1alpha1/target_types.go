@@ -95,9 +95,30 @@ type TargetSpec struct {
 	// +optional
 	PodPatch *PodPatch `json:"podPatch,omitempty"`
 
+	// Follow limits the copies that follow pods to the cluster.
+	// +optional
+	Follow Follow `json:"follow,omitzero"`
+
 	// ScaleUp describes the cluster's node autoscaler.
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`
+}
+
+// Follow limits the copies that follow pods to a cluster.
+type Follow struct {
+	// AllowPublishing is false for a cluster in which no copy may be reached from
+	// outside, whatever its owner asks. The default is true.
+	// +optional
+	AllowPublishing *bool `json:"allowPublishing,omitempty"`
+
+	// ExcludedKeys are labels and annotations that copies leave out, besides those
+	// of the deployment tools that Outrigger knows. A * matches any text.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^[-A-Za-z0-9_./*]+$`
+	ExcludedKeys []string `json:"excludedKeys,omitempty"`
 }
 
 // KubeconfigSecret points at a kubeconfig in a Secret.

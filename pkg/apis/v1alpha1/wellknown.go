@@ -1,23 +1,42 @@
 package v1alpha1
 
-// What users write.
+// What users write. An annotation that switches something on does so with any value but
+// "false", "no", "off" and the like.
 const (
-	// EnabledLabel, set to "true" on a namespace, lets its pods opt in.
+	// EnabledLabel, set to "true" on a namespace, lets its pods opt in. In a target it
+	// opens the namespace to ClusterSources.
 	EnabledLabel = "outrigger.dev/enabled"
-	// ElectAnnotation, with any value, opts a pod in.
+	// ElectAnnotation opts a pod in.
 	ElectAnnotation = "outrigger.dev/elect"
 	// ProfileAnnotation names the scheduler profile that places a pod.
 	ProfileAnnotation = "outrigger.dev/profile"
 	// TargetConstraintsAnnotation holds, as YAML or JSON, the nodeSelector,
 	// affinity, tolerations, topologySpreadConstraints and topology that choose a cluster.
 	TargetConstraintsAnnotation = "outrigger.dev/target-constraints"
-	// SourceAPIAnnotation, with any value, has a pod's containers talk to the source's
+	// SourceAPIAnnotation has a pod's containers talk to the source's
 	// API server, as its ServiceAccount there.
 	SourceAPIAnnotation = "outrigger.dev/source-api"
 	// TraceAnnotation holds the W3C traceparent of a pod's trace. A pod that is created
 	// with one continues that trace.
 	TraceAnnotation = "outrigger.dev/traceparent"
 )
+
+// What users write on the objects that follow a pod.
+const (
+	// PerClusterAnnotation lets a target's own object of the same name stand in for this one.
+	PerClusterAnnotation = "outrigger.dev/per-cluster"
+	// PublishAnnotation lets the copy of a Service or an Ingress be reached from outside the target.
+	PublishAnnotation = "outrigger.dev/publish"
+	// FollowAnnotation, set to "false", keeps an object from being copied.
+	FollowAnnotation = "outrigger.dev/follow"
+)
+
+// JoinedSourceAnnotation, on a ClusterTarget or a Target, holds the UID of the kube-system
+// namespace of the source that it was joined to. A backup keeps it, as it may not keep a status.
+const JoinedSourceAnnotation = "outrigger.dev/joined-source"
+
+// CreatedByAnnotation, on a namespace that a ClusterSource created, holds that user's name.
+const CreatedByAnnotation = "outrigger.dev/created-by"
 
 // What a PersistentVolumeClaim carries in the source.
 const (

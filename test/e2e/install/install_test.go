@@ -71,6 +71,7 @@ func runGPUJob(f *fixture.Fixture, target *lab.Cluster) {
 	f.Edit(f.Source, self, func() { self.Spec.ScaleUp.Enabled = new(false) })
 
 	f.Run("kubectl", "create", "namespace", "demo", "--context", target.Name)
+	f.Run("kubectl", "label", "namespace", "demo", "outrigger.dev/enabled=true", "--context", target.Name)
 	f.Run("kubectl", "apply", "--filename", filepath.Join(root(f), "examples", "gpu-job.yaml"))
 	f.AwaitJob(&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "demo", Name: "train"}}, batchv1.JobComplete)
 	if added := f.NodesOf(lab.GPU); len(added) != 1 {

@@ -84,13 +84,7 @@ func (s *story) prepare(ctx context.Context) (err error) {
 	for _, target := range s.lab.Targets {
 		// Orders are held until the waiting pod has been shown, however slow this machine is.
 		target.Autoscaler.SetStock(lab.NeverDelivers)
-		if err := target.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
-			return err
-		}
-		if err := poll(ctx, "the default ServiceAccount in "+target.Name, func(ctx context.Context) (bool, error) {
-			accounts, err := target.Clientset.CoreV1().ServiceAccounts(namespace).List(ctx, metav1.ListOptions{})
-			return err == nil && len(accounts.Items) > 0, err
-		}); err != nil {
+		if err := target.OpenNamespace(ctx, namespace); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ClusterSource lets a source cluster offer pods in every namespace.
+        description: |-
+          ClusterSource lets a source cluster offer pods in the namespaces that have the label
+          outrigger.dev/enabled=true, and in those that it has created.
         properties:
           apiVersion:
             description: |-

@@ -100,6 +100,11 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: Capacity is the sum over all nodes.
                 type: object
+              cloud:
+                description: Cloud is the scheme that the nodes' provider IDs share,
+                  such as aws, azure or gce.
+                maxLength: 63
+                type: string
               clusterID:
                 description: ClusterID is the UID of the kube-system namespace.
                 type: string
@@ -299,6 +304,15 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              publishingNamespaces:
+                description: |-
+                  PublishingNamespaces have a published copy, which its source must look after
+                  although it may have no pod there.
+                items:
+                  type: string
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: set
               sources:
                 description: Sources says what each source's delegates request.
                 items:

@@ -86,6 +86,26 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a regular expression in RE2 syntax
                   rule: '''''.matches(self) || !''''.matches(self)'
+              follow:
+                description: Follow limits the copies that follow pods to the cluster.
+                properties:
+                  allowPublishing:
+                    description: |-
+                      AllowPublishing is false for a cluster in which no copy may be reached from
+                      outside, whatever its owner asks. The default is true.
+                    type: boolean
+                  excludedKeys:
+                    description: |-
+                      ExcludedKeys are labels and annotations that copies leave out, besides those
+                      of the deployment tools that Outrigger knows. A * matches any text.
+                    items:
+                      maxLength: 317
+                      pattern: ^[-A-Za-z0-9_./*]+$
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
               gangSchedulerName:
                 description: |-
                   GangSchedulerName is a scheduler there that binds the pods of a

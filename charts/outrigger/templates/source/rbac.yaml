@@ -64,7 +64,14 @@ rules:
   # A claim's target is recorded on it.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, patch]
+  # A claim whose volume is in a target is bound to a stand-in. A policy keeps the proxy to those.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, create, update, delete]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get]

@@ -1,12 +1,20 @@
-{{- define "outrigger.webhook" -}}
+{{/* Takes the root context and a path. */}}
+{{- define "outrigger.callProxy" -}}
 admissionReviewVersions: [v1]
 clientConfig:
   # The proxy writes caBundle.
   service:
     name: outrigger-webhook
-    namespace: {{ .Release.Namespace | quote }}
-    path: /elect
+    namespace: {{ (first .).Release.Namespace | quote }}
+    path: {{ index . 1 }}
     port: 443
+failurePolicy: Fail
+sideEffects: None
+timeoutSeconds: 10
+{{- end }}
+
+{{- define "outrigger.webhook" -}}
+{{ include "outrigger.callProxy" (list . "/elect") }}
 rules:
   - apiGroups: [""]
     apiVersions: [v1]
@@ -17,13 +25,9 @@ rules:
 matchConditions:
   - name: opted-in
     expression: >-
-      has(object.metadata.annotations) &&
-      ('outrigger.dev/elect' in object.metadata.annotations ||
-      'multicluster.admiralty.io/elect' in object.metadata.annotations)
-failurePolicy: Fail
-sideEffects: None
+      !(object.metadata.?annotations['outrigger.dev/elect'].or(object.metadata.?annotations['multicluster.admiralty.io/elect'])
+      .orValue('false').trim().lowerAscii() in ['false', 'f', 'no', 'n', 'off', '0', 'disabled', 'never'])
 reinvocationPolicy: IfNeeded
-timeoutSeconds: 10
 {{- end }}
 
 {{- if .Values.source.enabled }}
@@ -65,4 +69,16 @@ webhooks:
           operator: NotIn
           values: ["true"]
     {{- include "outrigger.webhook" . | nindent 4 }}
+  # Only the claims of proxy pods' generic ephemeral volumes have this label.
+  - name: ephemeral.outrigger.dev
+    objectSelector:
+      matchLabels:
+        outrigger.dev/provisioned-in-target: "true"
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumeclaims]
+        operations: [CREATE]
+        scope: Namespaced
+    {{- include "outrigger.callProxy" (list . "/ephemeral") | nindent 4 }}
 {{- end }}

@@ -16,11 +16,28 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # Its UID identifies the cluster.
+  # Their labels say which are open. A policy in policies.yaml keeps the agent to that label,
+  # which the upgrade gives to those in use.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
+    verbs: [get, list, watch, patch]
+  # It sweeps the copies that sources leave behind. That policy keeps it to those, and it deletes no claim.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [list, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [list, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  # A published copy stays as long as its source has access.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [outrigger.dev]
     resources: [podchaperons, sources, clustersources]
     verbs: [get, list, watch]
@@ -37,10 +54,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [get, create, patch, delete]
-  # The agent grants sources these two roles, through these bindings, and nothing else.
+  # The agent grants sources these roles, through these bindings, and nothing else.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [outrigger-source, outrigger-source-reader]
+    resourceNames: [outrigger-source, outrigger-source-reader, outrigger-source-namespace, outrigger-source-closing]
     verbs: [bind]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
@@ -49,7 +66,7 @@ rules:
   # A create can be restricted by name when it is a server-side apply.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
-    resourceNames: [outrigger-source]
+    resourceNames: [outrigger-source, outrigger-source-closing]
     verbs: [list, watch, create, patch, delete]
 ---
 # `kubectl outrigger join` finds the agent's namespace in this binding.

@@ -1,0 +1,50 @@
+package copies
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// stayBehind are the labels and annotations that no copy has. A * matches any text.
+var stayBehind = slices.Concat(
+	// These describe the original.
+	[]string{
+		"outrigger.dev/*", "kubectl.kubernetes.io/*", "kubernetes.io/service-account.*", "kubernetes.io/legacy-token-*",
+		"pv.kubernetes.io/*", "volume.kubernetes.io/*", "volume.beta.kubernetes.io/*", "cloud.google.com/neg-status",
+		"ingress.kubernetes.io/backends", "ingress.kubernetes.io/*url-map", "ingress.kubernetes.io/*forwarding-rule",
+		"ingress.kubernetes.io/*target-proxy", "ingress.kubernetes.io/ssl-cert", "ingress.kubernetes.io/static-ip",
+	},
+	// A deployment tool in the target would take the copy for its own, and prune it.
+	[]string{
+		"app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "argocd.argoproj.io/*", "*.fluxcd.io/*", "meta.helm.sh/*", "helm.sh/*",
+		"applyset.kubernetes.io/*", "config.k8s.io/*", "configmanagement.gke.io/*", "configsync.gke.io/*", "kapp.k14s.io/*", "objectset.rio.cattle.io/*",
+		"*.external-secrets.io/*",
+	},
+	// A controller in the target would take over a DNS name, or pass the copy on to other namespaces or networks.
+	[]string{
+		"external-dns.*", "dns.alpha.kubernetes.io/*", "dns.gardener.cloud/*",
+		"reflector.v1.k8s.emberstack.com/*", "replicator.v1.mittwald.de/*", "kubed.appscode.com/*",
+	},
+	// These would lead an Ingress to Services that its spec does not name.
+	[]string{"alb.ingress.kubernetes.io/actions.*", "nginx.ingress.kubernetes.io/default-backend"},
+)
+
+// following returns the labels or annotations that go with a copy.
+func following(all labels.Set, excludedKeys []string) labels.Set {
+	kept := labels.Merge(all, nil)
+	maps.DeleteFunc(kept, func(key, _ string) bool { return matchesAny(stayBehind, key) || matchesAny(excludedKeys, key) })
+	return kept
+}
+
+func matchesAny(patterns []string, key string) bool {
+	// To path.Match, a * stops at a slash. No key has a colon.
+	key = strings.ReplaceAll(key, "/", ":")
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", ":"), key) // The schema admits no malformed pattern.
+		return matched
+	})
+}

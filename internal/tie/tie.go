@@ -1,0 +1,77 @@
+// Package tie is the record of where a claim's data is. The proxy writes it, and the plugin reads it.
+package tie
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+// What a claim carries in the source.
+const (
+	// Annotation holds the Tie, as JSON.
+	Annotation = "outrigger.dev/volume-tie"
+	// Finalizer holds a deleted claim until its copy has been deleted too.
+	Finalizer = "outrigger.dev/volume"
+)
+
+// EphemeralLabel brings the claims of a proxy pod's generic ephemeral volumes to the webhook, which
+// keeps the source from provisioning them.
+const EphemeralLabel = "outrigger.dev/provisioned-in-target"
+
+// What its copy carries. Each holds the claim's UID.
+const (
+	// OriginalUID tells the copy from another claim of its name.
+	OriginalUID = "outrigger.dev/original-uid"
+	// DeletedWith is on a copy that goes when that claim does. Without it, a copy stays.
+	DeletedWith = "outrigger.dev/deleted-with"
+)
+
+// Tie names a claim's copy. Claims store it, so its fields must keep their meaning.
+type Tie struct {
+	// Cluster is the UID of the target's kube-system namespace.
+	Cluster types.UID `json:"cluster"`
+	// Copy is the UID of the claim there. No pod is offered before it is set.
+	Copy types.UID `json:"copy,omitempty"`
+	// Source is the source whose label that claim had then, or "" for the target's own.
+	Source string `json:"source,omitempty"`
+}
+
+// Of returns nil for a claim that has no tie. One that cannot be read leads to no cluster.
+func Of(claim metav1.Object) *Tie {
+	encoded, found := claim.GetAnnotations()[Annotation]
+	if !found {
+		return nil
+	}
+	var t Tie
+	if json.Unmarshal([]byte(encoded), &t) != nil {
+		return &Tie{}
+	}
+	return &t
+}
+
+func (t Tie) String() string {
+	encoded, _ := json.Marshal(t) // Strings always encode.
+	return string(encoded)
+}
+
+// Node returns the virtual node behind which a claim's volume is, or is to be, or "".
+func Node(claim metav1.Object) string {
+	return claim.GetAnnotations()[v1alpha1.VolumeNodeAnnotation]
+}
+
+// Shared reports whether each target has the claim already, so that it ties a pod to none.
+func Shared(claim metav1.Object) bool {
+	return claim.GetAnnotations()[v1alpha1.VolumeAnnotation] == v1alpha1.VolumeShared
+}
+
+// Leads reports whether a claim leads its pods to a claim of its name, behind a virtual node.
+func Leads(claim metav1.Object, node string, there metav1.Object) bool {
+	if t := Of(claim); t != nil && t.Copy != "" {
+		return t.Copy == there.GetUID() && Node(claim) == node
+	}
+	return Shared(claim) || Node(claim) == node
+}
