@@ -101,8 +101,9 @@ spec:
                 description: Capacity is the sum over all nodes.
                 type: object
               cloud:
-                description: Cloud is the scheme that the nodes' provider IDs share,
-                  such as aws, azure or gce.
+                description: |-
+                  Cloud is the scheme that the nodes' provider IDs share, such as aws, azure or gce,
+                  or else "unknown".
                 maxLength: 63
                 type: string
               clusterID:
