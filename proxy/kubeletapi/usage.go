@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,6 +27,8 @@ import (
 const (
 	// fetchTimeout is less than metrics-server's own.
 	fetchTimeout = 8 * time.Second
+	// fetchers is how many namespaces are asked at once.
+	fetchers = 16
 	// forgetAfter is far longer than the time between two scrapes.
 	forgetAfter = 10 * time.Minute
 )
@@ -47,12 +51,13 @@ func (u *usage) serve(w http.ResponseWriter, r *http.Request, session *fleet.Ses
 		http.Error(w, "the target is out of reach", http.StatusServiceUnavailable)
 		return
 	}
-	metrics, err := fetch(r.Context(), session)
+	proxies := u.proxiesOn(session.Node)
+	metrics, err := fetch(r.Context(), session, proxies)
 	if err != nil {
 		http.Error(w, "reading the target's metrics API, which needs metrics-server there: "+err.Error(), http.StatusBadGateway)
 		return
 	}
-	samples, now := u.samplesOf(session.Node, metrics), time.Now()
+	samples, now := samplesOf(proxies, metrics), time.Now()
 
 	u.mu.Lock()
 	maps.DeleteFunc(u.meters, func(_ string, m *meter) bool { return now.Sub(m.node.at) > forgetAfter })
@@ -67,37 +72,57 @@ func (u *usage) serve(w http.ResponseWriter, r *http.Request, session *fleet.Ses
 	_, _ = w.Write(page)
 }
 
-func fetch(ctx context.Context, session *fleet.Session) ([]metricsv1beta1.PodMetrics, error) {
+// proxiesOn returns a virtual node's pods, by the names of their delegates.
+func (u *usage) proxiesOn(node string) map[cache.ObjectName]*corev1.Pod {
+	proxies := map[cache.ObjectName]*corev1.Pod{}
+	for _, namespace := range u.pods.Namespaces() {
+		for _, entry := range u.pods.In(namespace) {
+			if entry.Pod.Spec.NodeName == node {
+				proxies[cache.NewObjectName(namespace, protocol.ClaimOf(entry.Pod).Chaperon)] = entry.Pod
+			}
+		}
+	}
+	return proxies
+}
+
+// fetch asks in each namespace of the pods, as a source may not ask in the whole cluster.
+func fetch(ctx context.Context, session *fleet.Session, proxies map[cache.ObjectName]*corev1.Pod) ([]metricsv1beta1.PodMetrics, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	client, err := dynamic.NewForConfigAndClient(session.Connection())
 	if err != nil {
 		return nil, err
 	}
-	found, err := client.Resource(metricsv1beta1.SchemeGroupVersion.WithResource("pods")).Namespace(session.Member().Namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: session.Labels.String()})
-	if err != nil {
-		return nil, err
+	namespaces := sets.New[string]()
+	for name := range proxies {
+		namespaces.Insert(name.Namespace)
 	}
-	var list metricsv1beta1.PodMetricsList
-	err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &list)
-	return list.Items, err
+	lists := make([][]metricsv1beta1.PodMetrics, len(namespaces))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(fetchers)
+	for i, namespace := range namespaces.UnsortedList() {
+		group.Go(func() error {
+			found, err := client.Resource(metricsv1beta1.SchemeGroupVersion.WithResource("pods")).Namespace(namespace).
+				List(ctx, metav1.ListOptions{LabelSelector: session.Labels.String()})
+			if apierrors.IsForbidden(err) {
+				return nil // The namespace was closed, which must not hide the others.
+			} else if err != nil {
+				return err
+			}
+			var list metricsv1beta1.PodMetricsList
+			err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), &list)
+			lists[i] = list.Items
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.Concat(lists...), err
 }
 
-// samplesOf keeps what is about the delegates of a virtual node's own pods, so that a
-// target cannot speak for any other.
-func (u *usage) samplesOf(node string, metrics []metricsv1beta1.PodMetrics) []sample {
-	proxies, loaded := map[cache.ObjectName]*corev1.Pod{}, sets.New[string]()
+// samplesOf keeps what is about the delegates of these pods, so that a target cannot speak for any other.
+func samplesOf(proxies map[cache.ObjectName]*corev1.Pod, metrics []metricsv1beta1.PodMetrics) []sample {
 	var samples []sample
 	for _, delegate := range metrics {
-		if !loaded.Has(delegate.Namespace) {
-			loaded.Insert(delegate.Namespace)
-			for _, entry := range u.pods.In(delegate.Namespace) {
-				if entry.Pod.Spec.NodeName == node {
-					proxies[cache.NewObjectName(delegate.Namespace, protocol.ClaimOf(entry.Pod).Chaperon)] = entry.Pod
-				}
-			}
-		}
 		pod := proxies[cache.MetaObjectToName(&delegate)]
 		if pod == nil {
 			continue

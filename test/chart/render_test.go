@@ -80,7 +80,10 @@ func TestModes(t *testing.T) {
 		ServiceAccount/outrigger-proxy Deployment/outrigger-proxy PodDisruptionBudget/outrigger-proxy ConfigMap/outrigger-proxy
 		Service/outrigger-webhook Secret/outrigger-webhook-tls MutatingWebhookConfiguration/zz-outrigger
 		ClusterRole/outrigger-proxy ClusterRoleBinding/outrigger-proxy Role/outrigger-proxy RoleBinding/outrigger-proxy
-		Role/outrigger-node-leases RoleBinding/outrigger-node-leases`)
+		Role/outrigger-node-leases RoleBinding/outrigger-node-leases
+		ValidatingAdmissionPolicy/outrigger-second-volume ValidatingAdmissionPolicyBinding/outrigger-second-volume
+		ValidatingAdmissionPolicy/outrigger-stand-in ValidatingAdmissionPolicyBinding/outrigger-stand-in
+		ValidatingAdmissionPolicy/outrigger-volume-tie ValidatingAdmissionPolicyBinding/outrigger-volume-tie`)
 	target := strings.Fields(`
 		CustomResourceDefinition/clustersources.outrigger.dev CustomResourceDefinition/sources.outrigger.dev
 		CustomResourceDefinition/podchaperons.outrigger.dev CustomResourceDefinition/clustersummaries.outrigger.dev
@@ -88,6 +91,9 @@ func TestModes(t *testing.T) {
 		ClusterRole/outrigger-agent ClusterRoleBinding/outrigger-agent Role/outrigger-agent RoleBinding/outrigger-agent
 		ClusterRole/outrigger-source ClusterRoleBinding/outrigger-source
 		ClusterRole/outrigger-source-reader ClusterRoleBinding/outrigger-source-reader
+		ClusterRole/outrigger-source-namespace ClusterRole/outrigger-source-closing
+		ValidatingAdmissionPolicy/outrigger-agent ValidatingAdmissionPolicyBinding/outrigger-agent
+		ValidatingAdmissionPolicy/outrigger-source-closing ValidatingAdmissionPolicyBinding/outrigger-source-closing
 		ValidatingAdmissionPolicy/outrigger-source ValidatingAdmissionPolicyBinding/outrigger-source`)
 	self := []string{"ClusterRole/outrigger-offers", "ClusterRoleBinding/outrigger-offers-self", "ClusterRoleBinding/outrigger-source-reader-self"}
 

@@ -143,6 +143,7 @@ func TestResourceMetrics(t *testing.T) {
 	f.Must(err)
 	f.Must(fixture.Contains(page, fmt.Sprintf(`container_memory_working_set_bytes{container="main",namespace=%q,pod="pod"} 1048576 `, f.Namespace)))
 
+	f.AwaitRunningIn(f.Submit("unmeasured", fixture.OnlyIn(two)), two)
 	page, err = askKubelet(f, two, selfSigned, f.Source.Config.BearerToken, "/metrics/resource/"+fixture.NodeOf(two))
 	f.Must(err)
 	f.Must(fixture.Contains(page, "needs metrics-server there"))

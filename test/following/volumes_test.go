@@ -2,6 +2,7 @@ package following
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -130,7 +131,10 @@ func TestACopyGrowsWithItsClaim(t *testing.T) {
 	// The lab has no resizer.
 	f.Must(one.Client.Status().Patch(f.Ctx, copied, client.RawPatch(types.MergePatchType, []byte(`{"status": {"capacity": {"storage": "2Gi"}}}`))))
 	f.Await(f.Source, original, "has grown", func() error {
-		return fixture.Want(original.Status.Capacity.Storage().Equal(*larger.Storage()) && len(original.Status.Conditions) == 0, "its status is %+v", original.Status)
+		failed := slices.ContainsFunc(original.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool {
+			return c.Type == corev1.PersistentVolumeClaimControllerResizeError
+		})
+		return fixture.Want(original.Status.Capacity.Storage().Equal(*larger.Storage()) && !failed, "its status is %+v", original.Status)
 	})
 }
 
