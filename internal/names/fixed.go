@@ -25,5 +25,5 @@ func MetricsPath(node string) string {
 	return "/metrics/resource/" + node
 }
 
-// SourceAccountPrefix, with a source's ID, names what `join` makes for it in a target.
+// SourceAccountPrefix and a source's ID name what `join` makes for it in a target.
 const SourceAccountPrefix = "outrigger-source-"

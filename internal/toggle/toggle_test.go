@@ -1,13 +1,16 @@
 package toggle
 
 import (
+	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestAnAnnotationIsOnUnlessItSaysNo(t *testing.T) {
-	for value, want := range map[string]bool{"": true, "true": true, "gpu": true, "false": false, "False": false, " no\n": false, "0": false, "off": false} {
+	yes, no := []string{"", "true", "gpu"}, []string{"false", "False", " no\n", "0", "off"}
+	for _, value := range slices.Concat(yes, no) {
+		want := slices.Contains(yes, value)
 		object := &metav1.ObjectMeta{Annotations: map[string]string{"key": value}}
 		if On(object, "key") != want || Off(object, "key") == want {
 			t.Errorf("%q should mean %t", value, want)

@@ -161,7 +161,10 @@ func (o *Outpost) write(ctx context.Context, ref copies.Ref, original *unstructu
 // adoptable reports whether an object is another source's copy that would do for ours, and that
 // source has no pod in the namespace. It may be gone for good, and then nobody would keep the copy current.
 func (o *Outpost) adoptable(ctx context.Context, ref copies.Ref, original, theirs *unstructured.Unstructured, t terms) (bool, error) {
-	if kinds[ref.Kind].accessory || !copies.Is(theirs) || JudgeStandIn(ref, original, theirs, t.excludedKeys) != nil || staysHome(original) {
+	if kinds[ref.Kind].accessory || !copies.Is(theirs) || staysHome(original) {
+		return false, nil
+	}
+	if alike := JudgeStandIn(ref, original, theirs, t.excludedKeys) == nil; !alike {
 		return false, nil
 	}
 	maker := labels.Set{v1alpha1.SourceIDLabel: theirs.GetLabels()[v1alpha1.SourceIDLabel]}

@@ -86,12 +86,12 @@ func TestWhatAdmissionDidToASpecIsNotUndone(t *testing.T) {
 }
 
 func TestOnlyAnImmutableFieldReplacesACopy(t *testing.T) {
-	invalid := func(errs ...*field.Error) error {
+	invalid := func(errs ...*field.Error) *apierrors.StatusError {
 		return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, "web", errs)
 	}
 	class := field.Invalid(field.NewPath("spec", "loadBalancerClass"), "other", "may not change once set")
 	byPolicy := invalid()
-	byPolicy.(*apierrors.StatusError).ErrStatus.Details.Causes = []metav1.StatusCause{{Message: "spec.loadBalancerClass is immutable"}}
+	byPolicy.ErrStatus.Details.Causes = []metav1.StatusCause{{Message: "spec.loadBalancerClass is immutable"}}
 	for name, tc := range map[string]struct {
 		err  error
 		want bool

@@ -88,7 +88,9 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 		return false, err
 	case reclaimable(claim):
 		return false, r.reclaim(ctx, claim, there)
-	case there == nil, tie.Shared(claim), Barred(claim, r.session.State()) != "", judge(claim, there, r.sourceID(), r.session.Node) != nil:
+	}
+	usable := there != nil && !tie.Shared(claim) && Barred(claim, r.session.State()) == "" && judge(claim, there, r.sourceID(), r.session.Node) == nil
+	if !usable {
 		return false, nil // The next pod makes the copy, or says what is wrong.
 	}
 	if claim, err = r.tie(ctx, claim, there); err != nil {

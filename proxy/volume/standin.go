@@ -105,7 +105,7 @@ func (r *Remote) mirror(ctx context.Context, claim, there *corev1.PersistentVolu
 	}
 	_, err = r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
 		own := slices.DeleteFunc(c.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool { return slices.Contains(resizeConditions, c.Type) })
-		c.Status.Capacity, c.Status.Conditions = there.Status.Capacity, append(own, conditions...)
+		c.Status.Capacity, c.Status.Conditions = there.Status.Capacity, slices.Concat(own, conditions)
 	}, "status")
 	return short, err
 }

@@ -104,7 +104,7 @@ func TestAnotherClaimOfTheNameIsUsedOnlyByChoice(t *testing.T) {
 	f.Clear()
 	f.Delete(f.Source, original)
 	f.AwaitGone(f.Source, original)
-	wantKept(f, "data")
+	wantDataKept(f)
 }
 
 func TestDevicesThroughDRA(t *testing.T) {

@@ -31,9 +31,9 @@ func runOnVolume(f *fixture.Fixture, classOptions ...func(*storagev1.StorageClas
 	return original, copied
 }
 
-func wantKept(f *fixture.Fixture, name string) {
+func wantDataKept(f *fixture.Fixture) {
 	f.Helper()
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: f.Meta(name)}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: f.Meta("data")}
 	if err := f.Reload(one, claim); err != nil || claim.DeletionTimestamp != nil {
 		f.Errorf("the claim in the target was deleted: %v", err)
 	}
@@ -54,7 +54,7 @@ func TestAPodWaitsWhenItsDataIsGone(t *testing.T) {
 	t.Log("Starting afresh deletes nobody else's")
 	f.Delete(f.Source, original)
 	f.AwaitGone(f.Source, original)
-	wantKept(f, "data")
+	wantDataKept(f)
 	f.Delete(one, impostor)
 	f.AddVolume(one, f.Namespace)
 	f.Create(f.Source, f.Claim("data", f.Namespace))
@@ -78,7 +78,7 @@ func TestARetainedVolumeOutlastsItsClaim(t *testing.T) {
 	f.Clear()
 	f.Delete(f.Source, original)
 	f.AwaitGone(f.Source, original)
-	wantKept(f, "data")
+	wantDataKept(f)
 	out, _ := f.Try("kubectl-outrigger", "check")
 	f.Must(fixture.Contains(out, "no claim of the source leads to the volume of claim "+f.Namespace+"/data"))
 
@@ -104,7 +104,7 @@ func TestAClaimThatIsMerelyMissingKeepsItsCopy(t *testing.T) {
 	restart()
 	f.AwaitFleet()
 	f.AwaitMessage(f.Submit("second", fixture.Mounts("data"), fixture.OnlyIn(one)), "claim data is missing in the source")
-	wantKept(f, "data")
+	wantDataKept(f)
 }
 
 func TestASilentTargetDoesNotHoldADeletedClaim(t *testing.T) {

@@ -31,11 +31,11 @@ const (
 	FollowAnnotation = "outrigger.dev/follow"
 )
 
-// JoinedSourceAnnotation, on a ClusterTarget or a Target, holds the UID of the kube-system
-// namespace of the source that it was joined to. A backup keeps it, as it may not keep a status.
+// JoinedSourceAnnotation holds the UID of the kube-system namespace of the source that a
+// ClusterTarget or a Target was joined to. A backup keeps it, as it may not keep a status.
 const JoinedSourceAnnotation = "outrigger.dev/joined-source"
 
-// CreatedByAnnotation, on a namespace that a ClusterSource created, holds that user's name.
+// CreatedByAnnotation holds the name of the ClusterSource's user that created a namespace.
 const CreatedByAnnotation = "outrigger.dev/created-by"
 
 // What a PersistentVolumeClaim carries in the source.
