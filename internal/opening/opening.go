@@ -110,3 +110,6 @@ func IsSystem(namespace string) bool {
 }
 
 var system = regexp.MustCompile(`^(kube|openshift|gke|gmp|aks|eks|cattle|calico|tigera)-|^openshift$`)
+
+// MayBeClosed explains why a target forbids a request about a pod that runs there.
+const MayBeClosed = "the target may have closed the namespace to this source"

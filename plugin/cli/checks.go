@@ -297,6 +297,8 @@ func (c *Cluster) checkLogs(ctx context.Context, t declared.Target, pods []*core
 	switch {
 	case err == nil:
 		return passed("read those of %s/%s", pod.Namespace, pod.Name)
+	case strings.Contains(err.Error(), opening.MayBeClosed):
+		return Check{Result: resultWarning, Detail: err.Error(), Fix: "to open it, run `" + opening.Command(pod.Namespace) + "` in that cluster"}
 	case strings.Contains(err.Error(), t.GetName()+": "):
 		return failed(err, "the proxy was reached, so the fault is in the target: try `kubectl logs` there")
 	case strings.Contains(err.Error(), "x509"):

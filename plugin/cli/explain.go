@@ -16,10 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // Explanation is the report of `explain`.
@@ -66,7 +68,22 @@ func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explana
 	if claim := protocol.ClaimOf(&pod); claim != nil {
 		_ = c.Get(ctx, client.ObjectKey{Name: claim.Node}, &node)
 	}
-	return explain(&pod, &node), nil
+	e := explain(&pod, &node)
+	if !election.Elected(&pod) && pod.Spec.NodeName == "" {
+		c.explainVolumes(ctx, &pod, e)
+	}
+	return e, nil
+}
+
+// explainVolumes adds the cause that the scheduler of a local pod cannot know.
+func (c *Cluster) explainVolumes(ctx context.Context, pod *corev1.Pod, e *Explanation) {
+	for _, name := range volume.ClaimNames(pod) {
+		var claim corev1.PersistentVolumeClaim
+		if c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &claim) == nil && tie.Of(&claim) != nil {
+			e.Summary += fmt.Sprintf(" The data of claim %s is in another cluster, behind %s, so it cannot start here.", name, tie.Node(&claim))
+			e.Advice = []string{"Create it again with the annotation " + v1alpha1.ElectAnnotation + `: "true", so that it runs there.`}
+		}
+	}
 }
 
 // explain takes the pod's virtual node, which may be empty.
@@ -149,6 +166,8 @@ var remedies = []struct{ sign, advice string }{
 	{"Insufficient", "Free or add what is insufficient, or ask for less. Declaring scaleUp.pools sends the pod straight to a target that can grow it."},
 	{"exceeded quota", "Raise that ResourceQuota in the target."},
 	{"is not open to this source", "Ask that target's administrator to open the namespace, with the command in its answer."},
+	{"which differs from", "Rename the object that differs, or mark the source's as per-cluster if the target's own is the right one there."},
+	{"the volume of claim", "The pod can run only where its volume is. If that target was removed, join it again under the same name."},
 	{"was restored from", "See what a takeover would end with `kubectl outrigger takeover --dry-run`."},
 	{"is cordoned", "Run `kubectl uncordon` on that virtual node when its target may take pods again."},
 	{"is forbidden", "Change the pod, or what refuses it in the target. It is offered again within 30 s."},

@@ -33,9 +33,18 @@ func (j *joiner) drain(ctx context.Context, target *v1alpha1.ClusterTarget, opts
 		return err
 	}
 	node, careful := names.VirtualNode("", j.Name), !opts.Force && target.DeletionTimestamp == nil
-	if careful {
-		if err := j.checkHarmless(ctx, node, target.Spec.Self); err != nil {
+	if target.DeletionTimestamp == nil {
+		harms, err := j.harms(ctx, node, target.Spec.Self)
+		switch {
+		case opts.Force:
+			// Force is for when things are amiss, so a failure to look does not stop it.
+			for _, harm := range harms {
+				j.reportf("Source: forced, although %s", harm)
+			}
+		case err != nil:
 			return err
+		case len(harms) > 0:
+			return fmt.Errorf("ClusterTarget %s is left as it is, because:\n  %s\nSee to these, or add --force", j.Name, strings.Join(harms, "\n  "))
 		}
 	}
 	if opts.DryRun {
@@ -69,33 +78,29 @@ func (j *joiner) drain(ctx context.Context, target *v1alpha1.ClusterTarget, opts
 	return nil
 }
 
-// checkHarmless names all that the removal of a virtual node would harm. It changes nothing.
-func (j *joiner) checkHarmless(ctx context.Context, node string, self bool) error {
+// harms names all that the removal of a virtual node would harm. It changes nothing.
+func (j *joiner) harms(ctx context.Context, node string, self bool) (harms []string, _ error) {
 	pods, err := j.evictable(ctx, node)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var harms []string
 	for _, pod := range pods {
 		if harm, err := j.evict(ctx, &pod, metav1.DryRunAll); err != nil {
-			return err
+			return harms, err
 		} else if harm != "" {
 			harms = append(harms, harm)
 		}
 	}
 	var claims corev1.PersistentVolumeClaimList
 	if err := j.source.List(ctx, &claims); err != nil {
-		return fmt.Errorf("list the claims in the source: %w", err)
+		return harms, fmt.Errorf("list the claims in the source: %w", err)
 	}
 	for _, claim := range claims.Items {
 		if tie.Node(&claim) == node && !self {
 			harms = append(harms, fmt.Sprintf("claim %s/%s has its data there, which no pod could then reach", claim.Namespace, claim.Name))
 		}
 	}
-	if len(harms) == 0 {
-		return nil
-	}
-	return fmt.Errorf("ClusterTarget %s is left as it is, because:\n  %s\nSee to these, or add --force", j.Name, strings.Join(harms, "\n  "))
+	return harms, nil
 }
 
 // evictAll cordons a virtual node, and returns when each of its pods is being deleted.

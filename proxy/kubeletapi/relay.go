@@ -15,6 +15,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/proxy/fleet"
 )
 
@@ -103,6 +104,9 @@ func inPlainText(response *http.Response, target string) error {
 	status := metav1.Status{Message: string(body)}
 	_ = json.Unmarshal(body, &status) // If it is no Status, it is text already.
 	message := target + ": " + status.Message
+	if response.StatusCode == http.StatusForbidden {
+		message += " (" + opening.MayBeClosed + ")"
+	}
 	response.StatusCode, response.Header = http.StatusBadRequest, http.Header{"Content-Type": {"text/plain; charset=utf-8"}}
 	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(message)), int64(len(message))
 	return nil

@@ -41,6 +41,8 @@ func TestAClosedNamespaceTakesNoPodAndEndsNone(t *testing.T) {
 		t.Error("the pod was disturbed")
 	}
 	awaitCopies(f, one, "configmap/settings")
+	refusal, _ := f.Try("kubectl", "logs", "--namespace", f.Namespace, running.Name)
+	f.Must(fixture.Contains(refusal, "may have closed the namespace"))
 	f.Delete(f.Source, running)
 	f.AwaitGone(one, delegate)
 	f.AwaitGone(f.Source, running)

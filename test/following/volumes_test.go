@@ -145,6 +145,7 @@ func TestALocalPodGetsNoSecondVolume(t *testing.T) {
 	local := f.Submit("local", fixture.NotElected, fixture.Mounts("data"))
 	f.AwaitEvent(local, "VolumeInTarget", "The data of claim data is in another cluster, behind "+fixture.NodeOf(one))
 	f.AwaitMessage(local, "node affinity")
+	f.Must(fixture.Contains(f.Run("kubectl-outrigger", "explain", "--namespace", f.Namespace, local.Name), "claim data is in another cluster"))
 
 	t.Log("Nor the one that a claim had before it followed")
 	both := f.Claim("both", f.Namespace+"-local")

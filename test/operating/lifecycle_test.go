@@ -60,7 +60,7 @@ func TestRotateUnjoinAndJoinThroughManifests(t *testing.T) {
 
 	rotated := kubeconfigOf(f, two)
 	fails(f, command("unjoin", two.Name, "--target-context", one.Name), "is not the cluster of context")
-	succeeds(f, command("unjoin", two.Name, "--force", "--dry-run"), "its pods evicted: 2")
+	succeeds(f, command("unjoin", two.Name, "--force", "--dry-run"), "forced, although", "its pods evicted: 2")
 	succeeds(f, command("unjoin", two.Name, "--force"), "is drained and deleted", "the old token no longer works", "has no access")
 	f.Eventually("the target is drained", f.NothingInTargets)
 	f.AwaitGone(f.Source, rotated)
