@@ -21,6 +21,7 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/proxy/bystander"
+	"outrigger.dev/outrigger/proxy/devices"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/follow"
@@ -108,7 +109,11 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	l.others = append(l.others, l.dispatcher, bystanders, volumes)
+	deviceClaims, err := devices.New(cluster.Client, l.pods.Proxies)
+	if err != nil {
+		return err
+	}
+	l.others = append(l.others, l.dispatcher, bystanders, volumes, deviceClaims)
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.ledger)
 		if err != nil {
@@ -125,7 +130,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	err = targets.Setup(ctx, mgr, targets.Options{
 		Fleet:          l.fleet,
 		Dispatcher:     l.dispatcher,
-		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister()),
+		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister(), options.ProviderID),
 		NodeInformer:   nodes.Informer(),
 		Plugins:        plugins,
 		Namespace:      options.Namespace,

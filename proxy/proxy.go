@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"outrigger.dev/outrigger/internal/injection"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
@@ -37,7 +37,11 @@ type Options struct {
 	WebhookAddr string
 	// CredentialPlugins is the path of a file of them, or "".
 	CredentialPlugins string
-	Kubelet           kubeletapi.Options
+	// Injections is the path of a file of more of them, or "".
+	Injections string
+	// ProviderID is that of virtual nodes, or "" for one like those of the real nodes.
+	ProviderID string
+	Kubelet    kubeletapi.Options
 	// APIServerURL is this cluster's as delegates reach it, or "", and TokenLifetime
 	// how long their tokens for it last.
 	APIServerURL  string
@@ -83,28 +87,38 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	cluster, mgr, err := schedulerconfig.NewManager(ctx, options.Flags, cfg, names.Proxy, cache.Options{DefaultTransform: trim})
+	injections, err := injection.Load(options.Injections)
 	if err != nil {
 		return err
 	}
-	if err := addWebhook(mgr, options, schedulerconfig.ProfileNames(cfg)); err != nil {
+	cluster, err := schedulerconfig.Connect(ctx, options.Flags, cfg, names.Proxy)
+	if err != nil {
 		return err
 	}
-	if err := addLeader(ctx, mgr, cluster, options, cfg); err != nil {
+	// What every replica serves has a manager of its own, which the loss of the lease does not end.
+	always := options.Flags
+	always.LeaderElect = false
+	serving, err := always.NewManager(cluster, names.Proxy, ctrl.Options{})
+	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
-}
-
-// trim drops the annotations of Secrets, in which kubectl leaves a copy of the data.
-func trim(obj any) (any, error) {
-	if secret, ok := obj.(*metav1.PartialObjectMetadata); ok {
-		secret.Annotations, secret.Labels = nil, nil
+	err = addWebhooks(serving, options, webhook.Options{Profiles: schedulerconfig.ProfileNames(cfg), Injections: injections, Pods: cluster.Client.CoreV1()})
+	if err != nil {
+		return err
 	}
-	return cache.TransformStripManagedFields()(obj)
+	group, ctx := errgroup.WithContext(ctx)
+	candidate := &candidacy{cluster: cluster, options: options, config: cfg}
+	// Now, so that a replica with a bad configuration is never ready.
+	first, err := candidate.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	group.Go(func() error { return serving.Start(ctx) })
+	group.Go(func() error { return candidate.run(ctx, first) })
+	return group.Wait()
 }
 
-func addWebhook(mgr ctrl.Manager, options Options, profiles []string) error {
+func addWebhooks(mgr ctrl.Manager, options Options, hooks webhook.Options) error {
 	host, portText, err := net.SplitHostPort(options.WebhookAddr)
 	port, portErr := strconv.Atoi(portText)
 	if err != nil || portErr != nil || port <= 0 {
@@ -117,7 +131,6 @@ func addWebhook(mgr ctrl.Manager, options Options, profiles []string) error {
 	server := ctrlwebhook.NewServer(ctrlwebhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
 		func(config *tls.Config) { config.GetCertificate = keeper.GetCertificate },
 	}})
-	server.Register(webhook.Path, webhook.New(profiles))
-	server.Register(webhook.EphemeralPath, webhook.NewEphemeral())
+	webhook.Register(server, hooks)
 	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("certificate", keeper.Ready))
 }

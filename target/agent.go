@@ -21,6 +21,7 @@ import (
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/chaperon"
+	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/target/sweep"
@@ -28,7 +29,7 @@ import (
 
 // RunAgent answers chaperons, publishes the summary, grants sources their
 // permissions and sweeps what they leave behind, until ctx ends.
-func RunAgent(ctx context.Context, flags operator.Flags) error {
+func RunAgent(ctx context.Context, flags operator.Flags, copyClasses classes.Policy) error {
 	cluster, err := flags.Connect(ctx, names.Agent, nil)
 	if err != nil {
 		return err
@@ -63,8 +64,12 @@ func RunAgent(ctx context.Context, flags operator.Flags) error {
 		return err
 	}
 	gate := &grants.Gate{ClusterID: cluster.ID, Namespace: flags.Namespace}
+	keeper, err := classes.Setup(mgr, copyClasses)
+	if err != nil {
+		return err
+	}
 	setPublishing, err := summary.Setup(mgr, about)
-	if err := errors.Join(err, chaperon.Setup(mgr, chaperons, gate), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
+	if err := errors.Join(err, chaperon.Setup(mgr, chaperons, gate, keeper), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

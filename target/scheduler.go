@@ -20,7 +20,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/profile"
-	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"outrigger.dev/outrigger/internal/names"
@@ -52,7 +52,11 @@ func RunScheduler(ctx context.Context, flags operator.Flags, configPath string) 
 	if err != nil {
 		return err
 	}
-	cluster, mgr, err := schedulerconfig.NewManager(ctx, flags, cfg, schedulerName, ctrlcache.Options{})
+	cluster, err := schedulerconfig.Connect(ctx, flags, cfg, schedulerName)
+	if err != nil {
+		return err
+	}
+	mgr, err := schedulerconfig.NewManager(cluster, flags, cfg, schedulerName, ctrl.Options{})
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,7 @@ source:
   priorityClassName: ""
   podAnnotations: {}
   podLabels: {}
+  serviceAccountAnnotations: {}
   extraArgs: []
 
   # This cluster's API server as pods in targets reach it, such as https://hub.example.com.
@@ -46,8 +47,16 @@ source:
   apiServerURL: ""
 
   # Exec plugins that ClusterTargets and ClusterProfiles may use. Add the programs to the image.
-  # For example: [{name: gke, execConfig: {command: /gke-gcloud-auth-plugin, apiVersion: client.authentication.k8s.io/v1beta1}}]
+  # docs/clouds.md has one for each cloud.
   credentialPlugins: []
+
+  # The provider ID of virtual nodes, in which {node} is the node's name, or "none". The default has
+  # the form of this cluster's own nodes', which its autoscaler expects.
+  providerID: ""
+
+  # What this cluster's admission adds to pods for its own sake, beyond the clouds' identities, Istio and Linkerd.
+  # For example: [{name: Vault, containers: [vault-agent*], volumes: [vault-secrets], marks: [vault.hashicorp.com/agent-inject-status]}]
+  injections: []
 
   # The endpoint behind kubectl logs, exec and top.
   kubeletAPI:
@@ -103,10 +112,17 @@ target:
   priorityClassName: ""
   podAnnotations: {}
   podLabels: {}
+  serviceAccountAnnotations: {}
   extraArgs: []
 
   # Let a ClusterSource create a pod's namespace if it is missing. That namespace is open to it alone.
   createNamespaces: false
+
+  # Let the agent copy a pod's classes from its source, if this cluster has none of that name.
+  copyClasses:
+    # PriorityClasses up to this value, or none if it is null.
+    maxPriority: null
+    runtimeClasses: false
 
 # A second scheduler for a target, outrigger-scheduler, beside the cluster's own:
 # upstream's, with a Coscheduling plugin for gangs.
@@ -124,6 +140,7 @@ scheduler:
   priorityClassName: ""
   podAnnotations: {}
   podLabels: {}
+  serviceAccountAnnotations: {}
   extraArgs: []
 
   # Names of plugins to add to, and take from, upstream's defaults and Coscheduling.

@@ -20,6 +20,7 @@ import (
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/proxy"
 	"outrigger.dev/outrigger/target"
+	"outrigger.dev/outrigger/target/classes"
 )
 
 func main() {
@@ -86,6 +87,8 @@ func newProxy() *cobra.Command {
 	flags.StringVar(&options.Kubelet.ClientCAFile, "kubelet-client-ca-file", "", "Authority of the certificates of the kubelet API's callers. The default is the cluster's client CA.")
 	flags.StringVar(&options.APIServerURL, "api-server-url", "", "This cluster's API server as pods in targets reach it. It lets pods ask for access to it.")
 	flags.StringVar(&options.CredentialPlugins, "credential-plugins", "", "File of the exec plugins that ClusterTargets may use, YAML or JSON.")
+	flags.StringVar(&options.Injections, "injections", "", "File of what this cluster's admission adds to pods, beyond what is known, YAML or JSON.")
+	flags.StringVar(&options.ProviderID, "provider-id", "", "Provider ID of virtual nodes, in which {node} is the node's name, or \"none\". The default has the form of the real nodes'.")
 	flags.DurationVar(&options.TokenLifetime, "token-lifetime", time.Hour, "How long the tokens of such pods last. They are renewed after a third of that.")
 	flags.DurationVar(&options.SilenceTimeout, "silence-timeout", 40*time.Second, "How long a target may be out of reach before its virtual node is tainted.")
 	flags.DurationVar(&options.DrainTimeout, "drain-timeout", 10*time.Minute, "How long a deleted target waits for its pods to end. Disruption budgets count for the first half.")
@@ -93,14 +96,24 @@ func newProxy() *cobra.Command {
 }
 
 func newAgent() *cobra.Command {
+	const maxPriorityFlag = "copy-priority-classes-up-to"
 	var flags operator.Flags
+	var copyClasses classes.Policy
+	var maxPriority int32
 	command := &cobra.Command{
 		Use:   "agent",
 		Short: "Run in a target cluster: answer chaperons and publish the summary",
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return target.RunAgent(command.Context(), flags) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed(maxPriorityFlag) {
+				copyClasses.MaxPriority = &maxPriority
+			}
+			return target.RunAgent(command.Context(), flags, copyClasses)
+		},
 	}
 	flags.AddTo(command.Flags())
+	command.Flags().Int32Var(&maxPriority, maxPriorityFlag, 0, "Copy a pod's PriorityClass if it is missing, and has at most this value. Without the flag, none is copied.")
+	command.Flags().BoolVar(&copyClasses.RuntimeClasses, "copy-runtime-classes", false, "Copy a pod's RuntimeClass if it is missing.")
 	return command
 }
 

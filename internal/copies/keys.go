@@ -2,11 +2,11 @@ package copies
 
 import (
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"outrigger.dev/outrigger/internal/text"
 )
 
 // stayBehind are the labels and annotations that no copy has. A * matches any text.
@@ -36,15 +36,8 @@ var stayBehind = slices.Concat(
 // following returns the labels or annotations that go with a copy.
 func following(all labels.Set, excludedKeys []string) labels.Set {
 	kept := labels.Merge(all, nil)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return matchesAny(stayBehind, key) || matchesAny(excludedKeys, key) })
-	return kept
-}
-
-func matchesAny(patterns []string, key string) bool {
-	// To path.Match, a * stops at a slash. No key has a colon.
-	key = strings.ReplaceAll(key, "/", ":")
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", ":"), key) // The schema admits no malformed pattern.
-		return matched
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return text.MatchesAny(stayBehind, key) || text.MatchesAny(excludedKeys, key)
 	})
+	return kept
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Terminal reports whether the pod has Succeeded or Failed.
@@ -75,11 +76,37 @@ func Fail(status *corev1.PodStatus, now time.Time) {
 			Set(status, corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: "PodFailed"}, now)
 		}
 	}
-	for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+	for _, containers := range append(reached(status), status.EphemeralContainerStatuses) {
 		for i := range containers {
 			terminate(&containers[i], now)
 		}
 	}
+}
+
+// reached returns the containers whose turn had come. A kubelet leaves the others waiting.
+func reached(status *corev1.PodStatus) [][]corev1.ContainerStatus {
+	began := func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting == nil || c.LastTerminationState.Terminated != nil
+	}
+	inits := status.InitContainerStatuses
+	if len(inits) == 0 || IsTrue(status, corev1.PodInitialized) || slices.ContainsFunc(status.ContainerStatuses, began) {
+		return [][]corev1.ContainerStatus{inits, status.ContainerStatuses}
+	}
+	for len(inits) > 1 && !began(inits[len(inits)-1]) {
+		inits = inits[:len(inits)-1]
+	}
+	return [][]corev1.ContainerStatus{inits}
+}
+
+// DeletionRequested returns when the grace period of a pod that is being deleted began.
+func DeletionRequested(pod *corev1.Pod) time.Time {
+	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+}
+
+// HalfDeleted reports whether a pod's deletion lacks only the request that a kubelet makes. That is so
+// with no grace left too, if the API server stored that and then failed to remove the pod.
+func HalfDeleted(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && (ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 || len(pod.Finalizers) == 0)
 }
 
 func terminate(container *corev1.ContainerStatus, now time.Time) {

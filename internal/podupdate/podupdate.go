@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
 // State is the parts of a pod that Kubernetes lets change. Chaperons store it, so
@@ -26,6 +28,11 @@ type State struct {
 	Resources           map[string]corev1.ResourceRequirements `json:"resources,omitempty"`
 	PodResources        *corev1.ResourceRequirements           `json:"podResources,omitempty"`
 	EphemeralContainers []corev1.EphemeralContainer            `json:"ephemeralContainers,omitempty"`
+	Tolerations         []corev1.Toleration                    `json:"tolerations,omitempty"`
+	// Generation is the proxy pod's, unless that is still its first.
+	Generation int64 `json:"generation,omitempty"`
+	// GatesOpen says that the proxy pod has readiness gates, and all are open.
+	GatesOpen bool `json:"gatesOpen,omitempty"`
 }
 
 // Of returns the state of a pod, with which it shares memory.
@@ -33,7 +40,7 @@ func Of(meta *metav1.ObjectMeta, spec *corev1.PodSpec) State {
 	s := State{
 		Labels: ownLabels(meta.Labels), Annotations: meta.Annotations, ActiveDeadlineSeconds: spec.ActiveDeadlineSeconds,
 		Images: map[string]string{}, Resources: map[string]corev1.ResourceRequirements{},
-		PodResources: spec.Resources, EphemeralContainers: spec.EphemeralContainers,
+		PodResources: spec.Resources, EphemeralContainers: spec.EphemeralContainers, Tolerations: spec.Tolerations,
 	}
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		s.Images[container.Name], s.Resources[container.Name] = container.Image, container.Resources
@@ -80,7 +87,16 @@ type podPatch struct {
 		Containers            []containerPatch             `json:"containers,omitempty"`
 		EphemeralContainers   []corev1.EphemeralContainer  `json:"ephemeralContainers,omitempty"`
 		Resources             *corev1.ResourceRequirements `json:"resources,omitempty"`
+		Tolerations           []corev1.Toleration          `json:"tolerations,omitempty"`
 	} `json:"spec,omitzero"`
+	Status struct {
+		Conditions []conditionPatch `json:"conditions,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+type conditionPatch struct {
+	Type   corev1.PodConditionType `json:"type"`
+	Status corev1.ConditionStatus  `json:"status"`
 }
 
 type containerPatch struct {
@@ -91,7 +107,7 @@ type containerPatch struct {
 
 // Patches returns what takes a pod from one state to the next.
 func Patches(pod *corev1.Pod, before, after State) []Patch {
-	var main, resize, debug podPatch
+	var main, resize, debug, gate podPatch
 	main.Metadata.Labels, main.Metadata.Annotations = changes(ownLabels(before.Labels), ownLabels(after.Labels)), changes(before.Annotations, after.Annotations)
 	if !same(before.ActiveDeadlineSeconds, after.ActiveDeadlineSeconds) {
 		main.Spec.ActiveDeadlineSeconds = after.ActiveDeadlineSeconds
@@ -106,6 +122,12 @@ func Patches(pod *corev1.Pod, before, after State) []Patch {
 			debug.Spec.EphemeralContainers = append(debug.Spec.EphemeralContainers, container)
 		}
 	}
+	main.Spec.Tolerations = tolerationChanges(pod.Spec.Tolerations, before.Tolerations, after.Tolerations)
+	if after.GatesOpen {
+		gate.Status.Conditions = []conditionPatch{{v1alpha1.SourceReadyGate, corev1.ConditionTrue}}
+	} else {
+		gate.Status.Conditions = []conditionPatch{{v1alpha1.SourceReadyGate, corev1.ConditionFalse}}
+	}
 
 	var patches []Patch
 	add := func(subresource string, patch podPatch, record func(*State)) {
@@ -117,11 +139,38 @@ func Patches(pod *corev1.Pod, before, after State) []Patch {
 	}
 	add("", main, func(s *State) {
 		s.Labels, s.Annotations, s.ActiveDeadlineSeconds, s.Images = after.Labels, after.Annotations, after.ActiveDeadlineSeconds, after.Images
+		s.Tolerations = after.Tolerations
 	})
 	add("resize", resize, func(s *State) { s.Resources, s.PodResources = after.Resources, after.PodResources })
 	// The pod itself shows which of these it has.
 	add("ephemeralcontainers", debug, func(*State) {})
+	if before.GatesOpen != after.GatesOpen {
+		add("status", gate, func(s *State) { s.GatesOpen = after.GatesOpen })
+	}
 	return patches
+}
+
+// tolerationChanges returns the pod's whole list, as a patch replaces it, or nil if it stays.
+func tolerationChanges(have, before, after []corev1.Toleration) []corev1.Toleration {
+	has := func(list []corev1.Toleration, t corev1.Toleration) bool {
+		return slices.ContainsFunc(list, func(other corev1.Toleration) bool { return same(t, other) })
+	}
+	next := slices.Clone(have)
+	for _, wanted := range after {
+		if has(before, wanted) || has(next, wanted) {
+			continue
+		}
+		// Only its seconds have changed, if it replaces one.
+		if i := slices.IndexFunc(next, func(t corev1.Toleration) bool { return t.MatchToleration(&wanted) && !has(after, t) }); i >= 0 {
+			next[i] = wanted
+		} else {
+			next = append(next, wanted)
+		}
+	}
+	if same(have, next) {
+		return nil
+	}
+	return next
 }
 
 func containerChanges(containers []corev1.Container, before, after State) (images, resources []containerPatch) {

@@ -8,34 +8,29 @@ import (
 	upstream "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"outrigger.dev/outrigger/internal/operator"
 )
 
-// NewManager connects and elects a leader as the flags say, and the configuration
-// where they are silent. The name is also that of the lease.
-func NewManager(ctx context.Context, flags operator.Flags, cfg *config.KubeSchedulerConfiguration, name string, caching cache.Options) (*operator.Cluster, ctrl.Manager, error) {
-	connection, election := cfg.ClientConnection, &cfg.LeaderElection
+// Connect reaches the program's own cluster as the flags say, and the configuration where they are silent.
+func Connect(ctx context.Context, flags operator.Flags, cfg *config.KubeSchedulerConfiguration, name string) (*operator.Cluster, error) {
+	connection := cfg.ClientConnection
 	flags.Kubeconfig = cmp.Or(flags.Kubeconfig, connection.Kubeconfig)
-	flags.LeaderElect = flags.LeaderElect && election.LeaderElect
-	cluster, err := flags.Connect(ctx, name, func(config *rest.Config) {
+	return flags.Connect(ctx, name, func(config *rest.Config) {
 		// Upstream's default would allow about ten pods a second, so it counts as no limit.
 		const defaultQPS, defaultBurst = 50, 100
 		if connection.QPS != defaultQPS || connection.Burst != defaultBurst {
 			config.QPS, config.Burst = connection.QPS, int(connection.Burst)
 		}
 	})
-	if err != nil {
-		return nil, nil, err
-	}
-	mgr, err := flags.NewManager(cluster, name, ctrl.Options{
-		LeaseDuration: &election.LeaseDuration.Duration,
-		RenewDeadline: &election.RenewDeadline.Duration,
-		RetryPeriod:   &election.RetryPeriod.Duration,
-		Cache:         caching,
-	})
-	return cluster, mgr, err
+}
+
+// NewManager elects a leader, unless the flags or the configuration say not to.
+func NewManager(cluster *operator.Cluster, flags operator.Flags, cfg *config.KubeSchedulerConfiguration, lease string, options ctrl.Options) (ctrl.Manager, error) {
+	election := &cfg.LeaderElection
+	flags.LeaderElect = flags.LeaderElect && election.LeaderElect
+	options.LeaseDuration, options.RenewDeadline, options.RetryPeriod = &election.LeaseDuration.Duration, &election.RenewDeadline.Duration, &election.RetryPeriod.Duration
+	return flags.NewManager(cluster, lease, options)
 }
 
 // Options passes a configuration on to upstream's scheduler.

@@ -1,4 +1,4 @@
-// Package text fits other systems' messages into our fields.
+// Package text fits other systems' messages into our fields, and matches their names.
 package text
 
 import "strings"

@@ -262,7 +262,7 @@ func connectionFix(reason string) string {
 		return "install the chart there, or see why its agent's pods do not run"
 	case "SourceRestored":
 		return "see what a takeover would end with `kubectl outrigger takeover --dry-run`"
-	case "Connecting", "Draining":
+	case "Connecting", "Draining", "Busy":
 		return "wait, and check again"
 	default:
 		return "mend what that names, or run `kubectl outrigger join`, which renews the credentials"

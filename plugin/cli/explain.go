@@ -102,6 +102,8 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 	case !elected && election.Wanted(pod):
 		e.Summary = "It asks to run in a target, but its namespace was not enabled when it was created."
 		e.Advice = []string{fmt.Sprintf("Run `kubectl label namespace %s %s=true`, and create the pod again.", pod.Namespace, v1alpha1.EnabledLabel)}
+	case !elected && toggle.On(pod, v1alpha1.LocalAnnotation):
+		e.Summary = "It has the annotation " + v1alpha1.LocalAnnotation + ", so this cluster's own scheduler places it."
 	case !elected && toggle.Off(pod, v1alpha1.ElectAnnotation):
 		e.Summary = "Its annotation " + v1alpha1.ElectAnnotation + " says no, so this cluster's own scheduler places it."
 	case !elected:

@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/worker"
@@ -91,7 +90,7 @@ func (c *Controller) sync(ctx context.Context, name cache.ObjectName) error {
 	case !equality.Semantic.DeepEqual(status, &pod.Status):
 		_, err = c.writer.SetStatus(ctx, pod, status)
 		return err
-	case ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
+	case podstatus.HalfDeleted(pod):
 		return c.writer.Remove(ctx, pod)
 	default:
 		return nil

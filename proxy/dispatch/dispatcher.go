@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	nodelisters "k8s.io/client-go/listers/node/v1"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 
@@ -69,13 +71,15 @@ type Listener interface {
 // Dispatcher runs the protocol for all proxy pods.
 type Dispatcher struct {
 	Options
-	listener   Listener
-	writer     podwrite.Writer
-	pods       corelisters.PodLister
-	nodes      corelisters.NodeLister
-	namespaces corelisters.NamespaceLister
-	queue      *worker.Queue[cache.ObjectName]
-	echo       echo.Tracker
+	listener        Listener
+	writer          podwrite.Writer
+	pods            corelisters.PodLister
+	nodes           corelisters.NodeLister
+	namespaces      corelisters.NamespaceLister
+	priorityClasses schedulinglisters.PriorityClassLister
+	runtimeClasses  nodelisters.RuntimeClassLister
+	queue           *worker.Queue[cache.ObjectName]
+	echo            echo.Tracker
 	// podsSeen is done once the ledger has every pod.
 	podsSeen cache.DoneChecker
 
@@ -105,15 +109,17 @@ type file struct {
 func New(options Options) (*Dispatcher, error) {
 	core := options.Informers.Core().V1()
 	d := &Dispatcher{
-		Options:    options,
-		writer:     podwrite.Writer{Client: options.Client},
-		pods:       corelisters.NewPodLister(options.Pods.GetIndexer()),
-		nodes:      core.Nodes().Lister(),
-		namespaces: core.Namespaces().Lister(),
-		queue:      worker.NewQueue[cache.ObjectName]("proxy pods"),
-		echo:       echo.NewTracker(),
-		files:      map[cache.ObjectName]*file{},
-		lanes:      map[string]*lane{},
+		Options:         options,
+		writer:          podwrite.Writer{Client: options.Client},
+		pods:            corelisters.NewPodLister(options.Pods.GetIndexer()),
+		nodes:           core.Nodes().Lister(),
+		namespaces:      core.Namespaces().Lister(),
+		priorityClasses: options.Informers.Scheduling().V1().PriorityClasses().Lister(),
+		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
+		queue:           worker.NewQueue[cache.ObjectName]("proxy pods"),
+		echo:            echo.NewTracker(),
+		files:           map[cache.ObjectName]*file{},
+		lanes:           map[string]*lane{},
 		// No two leaders count through the same attempts, so none reuses a name.
 		attempt: uint64(time.Now().UnixNano()),
 	}
@@ -134,9 +140,7 @@ func (d *Dispatcher) WaitForLedger(ctx context.Context) bool {
 
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
-	if err := metrics.CountWaiting(d.countWaiting); err != nil {
-		return err
-	}
+	metrics.CountWaiting(d.countWaiting)
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
 }

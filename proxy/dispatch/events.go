@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/podstatus"
@@ -36,13 +37,22 @@ func (d *Dispatcher) record(pod *corev1.Pod, step protocol.PodStep) {
 	}
 }
 
-// passOnWarnings makes events of what is new in a chaperon.
-func (d *Dispatcher) passOnWarnings(l *lane, name cache.ObjectName, before, after *v1alpha1.PodChaperon) {
+// passOnEvents makes events of what is new in a chaperon.
+func (d *Dispatcher) passOnEvents(l *lane, name cache.ObjectName, before, after *v1alpha1.PodChaperon) {
 	pod := d.pod(name)
 	if pod == nil || pod.UID != after.Spec.Source.PodUID {
 		return
 	}
 	where := l.session.Member().Name + ": "
+	for _, event := range after.Status.Events {
+		if !slices.ContainsFunc(before.Status.Events, func(old v1alpha1.Event) bool { return equality.Semantic.DeepEqual(old, event) }) {
+			// Without its container, one container's event would count as a repeat of another's.
+			about := &corev1.ObjectReference{
+				APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, FieldPath: event.FieldPath,
+			}
+			d.Recorder.Eventf(about, nil, corev1.EventTypeNormal, event.Reason, "Running", "%s", where+event.Message)
+		}
+	}
 	for _, warning := range after.Status.Warnings {
 		if !slices.ContainsFunc(before.Status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == warning.Reason && w.Time.Equal(&warning.Time) }) {
 			d.warn(pod, warning.Reason, where+warning.Message)

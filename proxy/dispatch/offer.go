@@ -16,6 +16,7 @@ import (
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -99,9 +100,10 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 		translate.UseSourceAPI(template, d.Follower.SourceAPI, token)
 	}
 	revision := translate.Revision(pod)
-	if len(pod.Spec.EphemeralContainers) > 0 {
-		revision = "" // No pod is created with them, so they follow as an update.
+	if translate.NeedsUpdate(pod) {
+		revision = ""
 	}
+	nodeName, injections := election.ForTarget(pod)
 	encoded, err := translate.Encode(template)
 	return &v1alpha1.PodChaperon{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
@@ -112,6 +114,12 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 			Gang:     offer.Gang,
 			PodPatch: offer.Adaptation.Patch,
 			Revision: revision,
+
+			NodeName:       nodeName,
+			ReadinessGated: len(pod.Spec.ReadinessGates) > 0,
+			PriorityClass:  d.priorityClassOf(&template.Spec),
+			RuntimeClass:   d.runtimeClassOf(&template.Spec),
+			Injections:     injections,
 		},
 	}, err
 }

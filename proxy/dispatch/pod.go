@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,9 @@ import (
 
 	"outrigger.dev/outrigger/proxy/protocol"
 )
+
+// errUnchanged means that the API server dropped all that was new in a status. No event will follow.
+var errUnchanged = errors.New("the status is unchanged")
 
 // syncPod takes one step on a proxy pod. The watch event for it brings the next.
 func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
@@ -24,7 +28,14 @@ func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
 
 	step := protocol.NextForPod(v)
 	err := d.write(ctx, v, step)
+	if errors.Is(err, errUnchanged) && step.Action == protocol.Mirror {
+		v.Mirrored = true
+		step = protocol.NextForPod(v)
+		err = d.write(ctx, v, step)
+	}
 	switch {
+	case errors.Is(err, errUnchanged):
+		return nil
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		return nil // The pod has changed, so an event is on its way.
 	case step.Action == protocol.Evict && apierrors.IsTooManyRequests(err):
@@ -51,7 +62,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 	case protocol.Evict:
 		return d.writer.Evict(ctx, pod)
 	case protocol.Delete:
-		return d.writer.Delete(ctx, pod)
+		return d.writer.Delete(ctx, pod, step.GracePeriodSeconds)
 	case protocol.Remove:
 		return d.writer.Remove(ctx, pod)
 	default:
@@ -63,7 +74,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 			status.InitContainerStatuses, status.ContainerStatuses = pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses
 			status.EphemeralContainerStatuses = pod.Status.EphemeralContainerStatuses
 			if equality.Semantic.DeepEqual(status, &pod.Status) {
-				return nil
+				return errUnchanged
 			}
 			return d.updateStatus(ctx, pod, status)
 		}
@@ -73,8 +84,12 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 
 func (d *Dispatcher) updateStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus) error {
 	updated, err := d.writer.SetStatus(ctx, pod, status)
-	if err == nil {
-		d.echo.Wrote(pod, updated.ResourceVersion)
+	if err != nil {
+		return err
 	}
-	return err
+	if updated.ResourceVersion == pod.ResourceVersion {
+		return errUnchanged
+	}
+	d.echo.Changed(pod)
+	return nil
 }

@@ -161,7 +161,7 @@ func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) 
 		}
 	}
 	if before != nil && after != nil {
-		d.passOnWarnings(l, name, before, after)
+		d.passOnEvents(l, name, before, after)
 	}
 	d.announce(name, func(f *file, _ *corev1.Pod) {
 		f.chaperons = slices.DeleteFunc(slices.Clone(f.chaperons), func(c protocol.Chaperon) bool { return c.Node == node && c.Name == chaperon.Name })

@@ -38,8 +38,8 @@ const maxConstraintsBytes = 32 << 10
 func checkAnnotationKeys(annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && !steersElection(key) && key != v1alpha1.SourcePodAnnotation && key != v1alpha1.TraceAnnotation {
-			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s or %s", key,
-				v1alpha1.ElectAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.SourceAPIAnnotation)
+			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s, %s or %s", key,
+				v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.SourceAPIAnnotation)
 		}
 	}
 	return nil

@@ -37,7 +37,12 @@ type record struct {
 	Cluster constraints `json:"cluster,omitzero"`
 	// Topology is applied afresh in each scheduling cycle.
 	Topology topology.Rules `json:"topology,omitzero"`
+	// Injections are what the source's admission added for its own cluster's sake.
+	Injections []v1alpha1.Injection `json:"injections,omitempty"`
 }
+
+// gkeSchedulers begins the names that GKE gives to pods that name no scheduler.
+const gkeSchedulers = "gke.io/"
 
 // NamespaceEnabled reports whether pods may opt in under these namespace labels.
 func NamespaceEnabled(labels map[string]string) bool {
@@ -49,13 +54,16 @@ func Elected(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, RecordAnnotation)
 }
 
-// Wanted reports whether a pod asks to be elected, and can be. Pods that belong
-// to one node cannot, nor can a delegate, which would be offered on for ever.
+// Wanted reports whether a pod asks to be elected, and can be.
 func Wanted(pod *corev1.Pod) bool {
-	if toggle.Off(pod, v1alpha1.ElectAnnotation) || !toggle.On(pod, v1alpha1.ElectAnnotation) && !toggle.On(pod, admiraltyElect) {
-		return false
-	}
-	if metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
+	return (toggle.On(pod, v1alpha1.ElectAnnotation) || toggle.On(pod, admiraltyElect)) && Eligible(pod)
+}
+
+// Eligible reports whether a pod is elected in a namespace that elects all. Pods that belong
+// to one node cannot be, nor can a delegate, which would be offered on for ever.
+func Eligible(pod *corev1.Pod) bool {
+	declines := toggle.Off(pod, v1alpha1.ElectAnnotation) || toggle.Off(pod, admiraltyElect) && !toggle.On(pod, v1alpha1.ElectAnnotation)
+	if declines || toggle.On(pod, v1alpha1.LocalAnnotation) || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) {
 		return false
 	}
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -64,7 +72,7 @@ func Wanted(pod *corev1.Pod) bool {
 
 // Elect edits pod so that one of the scheduler's profiles, by default the first,
 // places it on a virtual node. Run again, it takes in what others added since.
-func Elect(pod *corev1.Pod, profiles []string) error {
+func Elect(pod *corev1.Pod, profiles []string, injected ...v1alpha1.Injection) error {
 	if err := checkAnnotationKeys(pod.Annotations); err != nil {
 		return err
 	}
@@ -83,11 +91,10 @@ func Elect(pod *corev1.Pod, profiles []string) error {
 		return err
 	}
 
-	encoded, err := json.Marshal(next)
-	if err != nil {
-		return fmt.Errorf("saving the pod's constraints: %w", err)
-	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, RecordAnnotation, string(encoded))
+	// A copy of a proxy pod seems to have written all its variables itself, so the first word stands.
+	next.Injections = append(next.Injections, except(injected, next.Injections, func(a, b v1alpha1.Injection) bool { return a.Name == b.Name })...)
+
+	next.saveIn(pod)
 	pod.Spec.SchedulerName, pod.Spec.NodeName = next.Profile, ""
 	next.onProxy().applyTo(&pod.Spec)
 	for _, template := range claimTemplates(pod) {
@@ -108,13 +115,16 @@ func Restore(pod *corev1.Pod) error {
 	}
 	current := saved.absorb(&pod.Spec)
 	current.Node.applyTo(&pod.Spec)
-	if current.NodeName != "" && !current.namesVirtualNode() {
-		// A held pod cannot have a nodeName, so the target's scheduler is asked for it.
+	if current.nodeInTarget() != "" {
+		// A held pod cannot have a nodeName. An agent that does not bind it leaves that to the scheduler.
 		affinity.Require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
 			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{current.NodeName}},
 		}})
 	}
 	pod.Spec.SchedulerName, pod.Spec.NodeName = current.SchedulerName, ""
+	if strings.HasPrefix(current.SchedulerName, gkeSchedulers) {
+		pod.Spec.SchedulerName = "" // No other cluster serves it, and a target on GKE sets it again.
+	}
 	for _, template := range claimTemplates(pod) {
 		delete(template.Labels, tie.EphemeralLabel)
 	}
@@ -137,9 +147,16 @@ func TopologyOf(pod *corev1.Pod) (topology.Rules, error) {
 	return saved.Topology, err
 }
 
+// ForTarget returns the node there that a proxy pod's author named, or "", and what the source's
+// admission injected. Restore reports a damaged record.
+func ForTarget(pod *corev1.Pod) (nodeName string, injections []v1alpha1.Injection) {
+	saved, _ := recordOf(pod)
+	return saved.nodeInTarget(), saved.Injections
+}
+
 func steersElection(annotation string) bool {
 	switch annotation {
-	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation,
+	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation,
 		v1alpha1.SourceAPIAnnotation, v1alpha1.DeletionCostAnnotation:
 		return true
 	default:
@@ -155,6 +172,11 @@ func recordOf(pod *corev1.Pod) (record, error) {
 		}
 	}
 	return saved, nil
+}
+
+func (r record) saveIn(pod *corev1.Pod) {
+	encoded, _ := json.Marshal(r) // API types always encode.
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, RecordAnnotation, string(encoded))
 }
 
 // absorb returns the record with all that is in spec and not of its own making.
@@ -206,4 +228,11 @@ func (r *record) chooseCluster(pod *corev1.Pod) error {
 
 func (r *record) namesVirtualNode() bool {
 	return strings.HasPrefix(r.NodeName, names.VirtualNodePrefix)
+}
+
+func (r *record) nodeInTarget() string {
+	if r.namesVirtualNode() {
+		return ""
+	}
+	return r.NodeName
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,16 +25,23 @@ type clients struct {
 	leases    coordinationclient.LeasesGetter
 	config    *rest.Config
 	http      *http.Client
+	// throttledAt is when the target last answered 429.
+	throttledAt atomic.Pointer[time.Time]
+}
+
+func newDialer() *connrotation.Dialer {
+	return connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
 }
 
 func newClients(base *rest.Config) (*clients, error) {
-	c := &clients{dialer: connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)}
+	c := &clients{dialer: newDialer()}
 	config := rest.CopyConfig(base)
 	config.Dial = c.dialer.DialContext
 	config.UserAgent = names.Proxy + "/" + version.Version
 	// Concurrency is bounded instead, and the client waits out a 429.
 	config.QPS, config.RateLimiter = -1, nil
 	config.ContentConfig = rest.ContentConfig{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &throttleWatch{next, c} })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -54,3 +62,26 @@ func (c *clients) isKubernetes(ctx context.Context) bool {
 func (c *clients) isReady(ctx context.Context) bool {
 	return c.outrigger.Check(ctx, "/readyz") == nil
 }
+
+// throttledSince reports whether the target has answered 429. The caller may not see that answer:
+// a client waits as long as it asks, and so fails with its own deadline.
+func (c *clients) throttledSince(since time.Time) bool {
+	at := c.throttledAt.Load()
+	return at != nil && at.After(since)
+}
+
+type throttleWatch struct {
+	next    http.RoundTripper
+	clients *clients
+}
+
+func (w *throttleWatch) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := w.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		w.clients.throttledAt.Store(new(time.Now()))
+	}
+	return response, err
+}
+
+// WrappedRoundTripper lets client-go find the connections.
+func (w *throttleWatch) WrappedRoundTripper() http.RoundTripper { return w.next }

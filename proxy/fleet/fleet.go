@@ -10,7 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/connrotation"
 )
+
+// rotationAllowance is how long streams outlast their credentials. A Secret that is deleted and
+// created again has not been withdrawn.
+const rotationAllowance = 10 * time.Second
 
 // Fleet is the set of targets, by virtual node name.
 type Fleet struct {
@@ -31,6 +36,8 @@ type target struct {
 	stopped chan struct{}
 	// probeNow cuts short the wait for the next probe.
 	probeNow chan struct{}
+	// streams makes the connections of logs, exec and the like.
+	streams *connrotation.Dialer
 }
 
 // New returns an empty fleet for the source with that ID.
@@ -101,7 +108,7 @@ func (f *Fleet) Set(ctx context.Context, member Member, access Access) {
 	f.mu.Lock()
 	t, known := f.targets[member.Node]
 	if !known {
-		t = &target{state: &State{Member: member, Problem: connecting}, probeNow: make(chan struct{}, 1)}
+		t = &target{state: &State{Member: member, Problem: connecting}, probeNow: make(chan struct{}, 1), streams: newDialer()}
 		f.targets[member.Node] = t
 	}
 	first := t.state
@@ -140,6 +147,7 @@ func (f *Fleet) Remove(node string) {
 	f.mu.Unlock()
 	if t != nil {
 		t.disconnect()
+		t.streams.CloseAll()
 		f.notify(f.stateOf(t), nil)
 	}
 }
@@ -168,6 +176,13 @@ func (f *Fleet) update(t *target, edit func(State) State) {
 	f.mu.Unlock()
 	if changed {
 		f.notify(before, &after)
+	}
+	if after.withdrawn() && !before.withdrawn() {
+		time.AfterFunc(rotationAllowance, func() {
+			if f.stateOf(t).withdrawn() {
+				t.streams.CloseAll()
+			}
+		})
 	}
 }
 

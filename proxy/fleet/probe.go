@@ -39,7 +39,8 @@ func (s *Session) keepProbing(ctx context.Context, pulse *pulse) error {
 		case <-s.target.probeNow:
 		case <-time.After(interval):
 		}
-		if err := s.probe(ctx, pulse); err != nil && !apierrors.IsTooManyRequests(err) {
+		began := time.Now()
+		if err := s.probe(ctx, pulse); err != nil && !s.clients.throttledSince(began) {
 			return err
 		}
 	}

@@ -65,6 +65,14 @@ func (s *Session) Connection() (*rest.Config, *http.Client) {
 	return s.clients.config, s.clients.http
 }
 
+// StreamConfig returns the way in for a stream. Its connection outlasts the session, and ends
+// when the access to the target is withdrawn.
+func (s *Session) StreamConfig() *rest.Config {
+	config := rest.CopyConfig(s.clients.config)
+	config.Dial = s.target.streams.DialContext
+	return config
+}
+
 // State returns what is known of the target now.
 func (s *Session) State() *State {
 	return s.fleet.stateOf(s.target)
@@ -160,7 +168,12 @@ func (s *Session) ended(parent context.Context, cause error) {
 			state.Problem = connecting
 			return state
 		}
-		return state.failed(cmp.Or(expiryOf(s.clients.config, cause, time.Now()), problemOf(cause)), time.Now())
+		now := time.Now()
+		problem := cmp.Or(expiryOf(s.clients.config, cause, now), problemOf(cause))
+		if problem.Reason == ReasonUnreachable && s.clients.throttledSince(now.Add(-probeTimeout-time.Second)) {
+			problem = busy
+		}
+		return state.failed(problem, now)
 	})
 }
 
@@ -236,7 +249,7 @@ func trim(obj any) (any, error) {
 	obj.(metav1.Object).SetManagedFields(nil)
 	if chaperon, ok := obj.(*v1alpha1.PodChaperon); ok {
 		chaperon.Labels, chaperon.Status.Conditions = nil, nil
-		chaperon.Spec.Template.Raw, chaperon.Spec.Update = nil, nil
+		chaperon.Spec.Template.Raw, chaperon.Spec.Update, chaperon.Spec.Injections = nil, nil, nil
 		if status := chaperon.Status.PodStatus; status != nil {
 			status.Conditions = slices.Clone(status.Conditions) // Decoding leaves it half empty.
 		}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,6 +82,11 @@ func (s *State) Restored() bool {
 	return s.Problem != nil && s.Problem.Reason == ReasonSourceRestored
 }
 
+// withdrawn reports whether someone has taken away the source's access.
+func (s *State) withdrawn() bool {
+	return s.Problem != nil && slices.Contains([]string{ReasonUnauthorized, ReasonForbidden, ReasonSecretNotFound, ReasonSourceRestored}, s.Problem.Reason)
+}
+
 // Agentless reports whether the cluster answers, but no agent works there.
 func (s *State) Agentless() bool {
 	if s.Problem != nil {
@@ -113,6 +119,7 @@ const (
 	ReasonSecretNotFound     = "SecretNotFound"
 	ReasonInvalidKubeconfig  = "InvalidKubeconfig"
 	ReasonUnreachable        = "Unreachable"
+	ReasonBusy               = "Busy"
 	ReasonUnauthorized       = "Unauthorized"
 	ReasonCertificateExpired = "CertificateExpired"
 	ReasonProfileUnusable    = "ClusterProfileUnusable"
@@ -124,7 +131,10 @@ const (
 	ReasonSourceRestored     = "SourceRestored"
 )
 
-var connecting = &Problem{ReasonConnecting, "connecting to the cluster"}
+var (
+	connecting = &Problem{ReasonConnecting, "connecting to the cluster"}
+	busy       = &Problem{ReasonBusy, "the cluster answers 429 Too Many Requests: give this source a larger share in its API Priority and Fairness"}
+)
 
 // failed returns the state after an attempt to connect has failed.
 func (s State) failed(problem *Problem, now time.Time) State {
@@ -134,7 +144,7 @@ func (s State) failed(problem *Problem, now time.Time) State {
 		s.Problem = problem
 	}
 	switch {
-	case problem.Reason == ReasonAgentMissing, problem.Reason == ReasonSourceRestored:
+	case problem.Reason == ReasonAgentMissing, problem.Reason == ReasonBusy, problem.Reason == ReasonSourceRestored:
 		// The cluster answers, or was not asked. An outage of Outrigger must not make it look silent.
 		s.FailingSince = time.Time{}
 	case s.FailingSince.IsZero():

@@ -185,6 +185,8 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, progress func())
 	for i, ref := range needs {
 		switch r := &records[i]; {
 		case kinds[ref.Kind].accessory:
+		case r.standIn && onlyForInjections(pod, ref):
+			standIns = append(standIns, ref.String())
 		case r.refusal != nil:
 			return nil, r.refusal
 		case r.standIn && r.original == "" && copies.Early(pod, time.Now()):

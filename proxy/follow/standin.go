@@ -2,12 +2,16 @@ package follow
 
 import (
 	"maps"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/internal/injection"
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/election"
 )
 
 // JudgeStandIn says why an object that the target has, and that is not our copy, may not stand
@@ -36,4 +40,11 @@ func JudgeStandIn(ref copies.Ref, original, theirs *unstructured.Unstructured, e
 func sameIdentity(original, copied *unstructured.Unstructured, excludedKeys []string) bool {
 	ours := kinds[copies.ServiceAccounts].copyOf(original, nil, copies.Marks{}, excludedKeys)
 	return maps.Equal(copies.CopiedAnnotations(ours), copies.CopiedAnnotations(copied))
+}
+
+// onlyForInjections reports whether a pod needs an object only for what admission added, such as a
+// mesh's root certificate. A target's own is then the right one.
+func onlyForInjections(pod *corev1.Pod, ref copies.Ref) bool {
+	_, injected := election.ForTarget(pod)
+	return len(injected) > 0 && !slices.Contains(copies.ReferredToBy(injection.Without(pod, injected...)), ref)
 }

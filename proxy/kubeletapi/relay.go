@@ -42,8 +42,7 @@ func relay(w http.ResponseWriter, r *http.Request, session *fleet.Session, path 
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
 		http.Error(w, fmt.Sprintf("%s: %v", session.Member().Name, err), http.StatusInternalServerError)
 	}
-	shared, _ := session.Connection()
-	config := rest.CopyConfig(shared)
+	config := session.StreamConfig()
 	// HTTP/2 cannot be upgraded, and a long stream must not hold up the session's own requests.
 	config.NextProtos = []string{"http/1.1"}
 	transport, err := rest.TransportFor(config)

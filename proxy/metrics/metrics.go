@@ -3,6 +3,8 @@
 package metrics
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -60,17 +62,35 @@ func Expect(target string) {
 	Placement.WithLabelValues("false")
 }
 
-// CountWaiting has count called at each scrape.
-func CountWaiting(count func() map[string]int) error {
-	return ctrlmetrics.Registry.Register(waitingCollector(count))
+// countWaiting is nil unless this replica leads.
+var countWaiting atomic.Pointer[func() map[string]int]
+
+func init() {
+	ctrlmetrics.Registry.MustRegister(waitingCollector{})
 }
 
-type waitingCollector func() map[string]int
+// CountWaiting has count called at each scrape.
+func CountWaiting(count func() map[string]int) {
+	countWaiting.Store(&count)
+}
+
+// StepDown drops the gauges, which only a leader can keep true.
+func StepDown() {
+	countWaiting.Store(nil)
+	TargetReady.Reset()
+	RoundTrip.Reset()
+}
+
+type waitingCollector struct{}
 
 func (waitingCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- waiting }
 
-func (count waitingCollector) Collect(metrics chan<- prometheus.Metric) {
-	for reason, pods := range count() {
+func (waitingCollector) Collect(metrics chan<- prometheus.Metric) {
+	count := countWaiting.Load()
+	if count == nil {
+		return
+	}
+	for reason, pods := range (*count)() {
 		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pods), reason)
 	}
 }

@@ -138,7 +138,9 @@ func estimateOfKind(d *Demand, t *Target) estimate {
 
 func (d *Demand) accepts(pool *v1alpha1.NodeShape, unknownLabels []string) bool {
 	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), pool.Taints, d.tolerations, func(taint *corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule
+		// The admission plugin ExtendedResourceToleration, which GKE runs, adds this toleration.
+		admitted := taint.Effect == corev1.TaintEffectNoSchedule && d.requests[corev1.ResourceName(taint.Key)] > 0
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !admitted
 	}, true)
 	return !untolerated && d.nodes.mayMatch(pool.Labels, unknownLabels)
 }

@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -42,6 +41,8 @@ type PodStep struct {
 	Status *corev1.PodStatus
 	// Node is what to Bind to.
 	Node string
+	// GracePeriodSeconds is for Delete. Nil is the pod's own.
+	GracePeriodSeconds *int64
 }
 
 // Reasons with which the source ends a proxy pod.
@@ -61,7 +62,7 @@ func NextForPod(v View) PodStep {
 		return PodStep{}
 	case !podstatus.Terminal(&v.Pod.Status):
 		return nextClaimed(v, claim)
-	case ptr.Deref(v.Pod.DeletionGracePeriodSeconds, 0) > 0:
+	case podstatus.HalfDeleted(v.Pod):
 		return PodStep{Action: Remove}
 	default:
 		return PodStep{}
@@ -110,10 +111,13 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	case unbound:
 		return explain(v, claim.Node)
 	}
+	if disruption := deletedInTarget(chaperon); disruption != nil && v.Pod.DeletionTimestamp == nil {
+		return followDeletion(v, chaperon, disruption)
+	}
 	if step := mirror(v, chaperon); step.Action != "" {
 		return step
 	}
-	return nextForEviction(v, chaperon)
+	return nextForDrain(v)
 }
 
 func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {
@@ -134,22 +138,43 @@ func explain(v View, nominated string) PodStep {
 		return PodStep{}
 	}
 	status := v.Pod.Status.DeepCopy()
-	status.NominatedNodeName = nominated
+	status.NominatedNodeName, status.ObservedGeneration = nominated, v.Pod.Generation
 	podstatus.Set(status, corev1.PodCondition{
 		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: v.Explanation,
+		ObservedGeneration: v.Pod.Generation,
 	}, v.Now)
 	return ifChanged(v, Explain, status)
 }
 
 func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
-	if chaperon == nil || chaperon.Status.PodStatus == nil {
+	if chaperon == nil || chaperon.Status.PodStatus == nil || v.Mirrored || v.Now.Before(successShownAt(v.Pod, chaperon)) {
 		return PodStep{}
 	}
 	delegate := chaperon.Status.PodStatus
+	if exitedCleanly(chaperon) {
+		delegate = asSucceeded(delegate)
+	}
 	if delegate.StartTime == nil && v.Pod.Status.StartTime != nil && !podstatus.Terminal(delegate) {
 		return PodStep{} // A new leader's cache may be behind the old leader's.
 	}
-	return ifChanged(v, Mirror, translate.Status(v.Pod, delegate, v.Now))
+	return ifChanged(v, Mirror, translate.Status(v.Pod, delegate, observedGeneration(v.Pod, chaperon), v.Now))
+}
+
+// observedGeneration returns a generation of the proxy pod that the delegate's kubelet has seen, or 0.
+func observedGeneration(pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) int64 {
+	delegate, generation := chaperon.Status.PodStatus, int64(1)
+	// A kubelet before 1.34 does not say what it has seen.
+	if update := chaperon.Status.Update; update != nil && (delegate.ObservedGeneration == 0 || delegate.ObservedGeneration >= update.PodGeneration) {
+		generation = max(generation, update.SourceGeneration)
+	}
+	switch {
+	case delegate.StartTime == nil:
+		return 0
+	case pod.DeletionTimestamp != nil && podstatus.Terminal(delegate):
+		return pod.Generation
+	default:
+		return generation
+	}
 }
 
 func fail(v View, cause Cause) PodStep {

@@ -36,9 +36,24 @@ func TestNextForPod(t *testing.T) {
 	hijacked := func(v *View) { v.Pod.Spec.NodeName = "real-node" }
 	started := func(v *View) { v.Pod.Status.StartTime = &metav1.Time{Time: now} }
 	delegateStarted := func(v *View) { last(v).Status.PodStatus.StartTime = &metav1.Time{Time: now} }
-	overdueBy := func(d time.Duration) fact {
-		return func(v *View) { last(v).Status.StopsBy = &metav1.Time{Time: now.Add(-d)} }
+	disrupted := func(reason string) fact {
+		return func(v *View) { podstatus.Disrupt(last(v).Status.PodStatus, reason, "", now) }
 	}
+	stopping := func(v *View) { last(v).Status.StopsBy = &metav1.Time{Time: now.Add(time.Minute)} }
+	exited := func(code int32) fact {
+		return func(v *View) {
+			status := last(v).Status.PodStatus
+			status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}}}}
+			podstatus.Fail(status, now)
+		}
+	}
+	deletedFor := func(d time.Duration) fact {
+		return func(v *View) {
+			v.Pod.DeletionTimestamp, v.Pod.DeletionGracePeriodSeconds = &metav1.Time{Time: now.Add(time.Minute - d)}, new(int64(60))
+		}
+	}
+	kept := func(v *View) { v.Pod.Finalizers = []string{"example.com/keep"} }
+	evicted := disrupted("EvictionByEvictionAPI")
 	fiveMinutes := tolerates(new(int64(300)))
 
 	for _, tc := range []struct {
@@ -83,13 +98,19 @@ func TestNextForPod(t *testing.T) {
 		{"only when it differs", given{placed, seen("a", bound), delegate("Running")}, ""},
 		{"not from before the delegate started", given{placed, started, seen("a", bound), delegate("Pending")}, ""},
 		{"but when it runs its init containers again", given{placed, started, seen("a", bound), delegate("Pending"), delegateStarted}, "Mirror Pending"},
-		{"a delegate gets time to stop", given{placed, seen("a", bound), delegate("Running"), overdueBy(time.Second)}, ""},
-		{"one that never does has its proxy pod deleted", given{placed, seen("a", bound), delegate("Running"), overdueBy(time.Minute)}, "Disrupt"},
+		{"a delegate that is stopping disrupts its proxy pod", given{placed, seen("a", bound), delegate("Running"), evicted, stopping}, "Disrupt"},
+		{"which is then deleted", given{placed, seen("a", bound), delegate("Running"), evicted, stopping, written}, "Delete"},
+		{"also if it has stopped already", given{placed, seen("a", finished), delegate("Failed"), evicted, exited(0), written}, "Delete"},
+		{"its owner gets time to see that", given{placed, seen("a", finished), delegate("Failed"), evicted, exited(0), deletedFor(time.Second)}, ""},
+		{"before a clean exit shows", given{placed, seen("a", finished), delegate("Failed"), evicted, exited(0), deletedFor(noticePeriod)}, "Mirror Succeeded"},
+		{"any other shows at once", given{placed, seen("a", finished), delegate("Failed"), evicted, exited(143), deletedFor(0)}, "Mirror Failed"},
+		{"a pod that its kubelet evicts stays", given{placed, seen("a", finished), delegate("Failed"), disrupted("TerminationByKubelet"), exited(0)}, "Mirror Failed"},
 		{"never from another pod", given{placed, seen("a", finished), delegate("Failed"), remade}, ""},
 		{"a terminal phase never changes", given{placed, succeeded, vanished, writtenOff}, ""},
 		{"a deletion waits for the delegate", given{placed, deleted(30), seen("a", bound), delegate("Running")}, ""},
 		{"and is completed when it has ended", given{placed, deleted(30), succeeded}, "Remove"},
-		{"once", given{placed, deleted(0), succeeded}, ""},
+		{"again, if the API server did only half of that", given{placed, deleted(0), succeeded}, "Remove"},
+		{"but not while a finalizer keeps it", given{placed, deleted(0), succeeded, kept}, ""},
 
 		{"a claimed pod waits for a silent target", given{claimed, fiveMinutes, silentFor(299 * time.Second)}, ""},
 		{"until its toleration runs out", given{claimed, fiveMinutes, silentFor(300 * time.Second)}, "Failed TargetUnreachable disrupted=true"},

@@ -12,12 +12,8 @@ import (
 
 // The steps that hang on a clock. They can end a pod, but never start one.
 
-const (
-	// stopSlack is how long past its grace period a healthy kubelet may need.
-	stopSlack = 15 * time.Second
-	// troubleInterval is how often a pod is looked at while its target is in trouble.
-	troubleInterval = time.Second
-)
+// troubleInterval is how often a pod is looked at while its target is in trouble.
+const troubleInterval = time.Second
 
 // RecheckAt returns when NextForPod may decide otherwise on the same view, or zero.
 func RecheckAt(v View) time.Time {
@@ -29,25 +25,17 @@ func RecheckAt(v View) time.Time {
 	if v.Home.Draining || v.Home.Mute && undecided {
 		return v.Now.Add(troubleInterval)
 	}
-	if at := stuckAt(v.Claimed(claim)); at.After(v.Now) {
+	if at := successShownAt(v.Pod, v.Claimed(claim)); at.After(v.Now) {
 		return at
 	}
 	return time.Time{}
 }
 
-// nextForEviction deletes a bound proxy pod whose delegate has to go.
-func nextForEviction(v View, chaperon *v1alpha1.PodChaperon) PodStep {
-	switch stuck := stuckAt(chaperon); {
+// nextForDrain deletes a bound proxy pod whose target is being removed.
+func nextForDrain(v View) PodStep {
+	switch {
 	case v.Pod.DeletionTimestamp != nil:
 		return PodStep{}
-	case !stuck.IsZero() && !v.Now.Before(stuck):
-		// Its node is dead, so it will not be seen to end. Terminating, as the pod
-		// would be locally, lets each owner decide whether to replace it.
-		cause := Cause{ReasonLost, "the pod was deleted in the target, and its node does not confirm that it has stopped"}
-		if disruption := podstatus.Condition(chaperon.Status.PodStatus, corev1.DisruptionTarget); disruption != nil {
-			cause.Reason = disruption.Reason
-		}
-		return expel(v, cause)
 	case v.Home.Hurry:
 		return expel(v, Cause{ReasonTargetDeleted, "the target was deleted"})
 	case v.Home.Draining:
@@ -55,14 +43,6 @@ func nextForEviction(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 	default:
 		return PodStep{}
 	}
-}
-
-// stuckAt returns when a delegate that is being deleted is overdue, or zero.
-func stuckAt(chaperon *v1alpha1.PodChaperon) time.Time {
-	if chaperon == nil || chaperon.Status.StopsBy == nil || chaperon.Status.PodStatus == nil {
-		return time.Time{}
-	}
-	return chaperon.Status.StopsBy.Add(stopSlack)
 }
 
 // expel says why the pod has to go, and then deletes it.

@@ -31,6 +31,8 @@ type View struct {
 	Cleared, Recalled string
 	// Vanished is a claimed pod whose chaperon a live read did not find.
 	Vanished types.UID
+	// Mirrored says that the API server has the delegate's status, but for fields that it drops.
+	Mirrored bool
 	// Home is the target of the pod's claim.
 	Home Home
 	Now  time.Time

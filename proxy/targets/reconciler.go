@@ -161,7 +161,7 @@ func (r *reconciler) describe(target declared.Target, state *fleet.State, now ti
 		described.Excluded, _ = regexp.Compile(pattern)
 	}
 	switch {
-	case state.Problem == nil, state.Problem.Reason == fleet.ReasonAgentMissing:
+	case state.Problem == nil, state.Problem.Reason == fleet.ReasonAgentMissing, state.Problem.Reason == fleet.ReasonBusy:
 		described.Contact = virtualnode.Reachable
 	case !state.FailingSince.IsZero() && now.Sub(state.FailingSince) >= r.SilenceTimeout:
 		described.Contact, described.Problem = virtualnode.Silent, state.Problem.Message

@@ -29,8 +29,8 @@ func TestStatus(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			proxy, delegate := parse[corev1.Pod](t, tc.proxy), parse[corev1.PodStatus](t, tc.delegate)
-			proxy.Status = *Status(proxy, delegate, time.Unix(1, 0))
-			expect(t, "a second copy", &proxy.Status, Status(proxy, delegate, time.Unix(2, 0)))
+			proxy.Status = *Status(proxy, delegate, 0, time.Unix(1, 0))
+			expect(t, "a second copy", &proxy.Status, Status(proxy, delegate, 0, time.Unix(2, 0)))
 			for i := range proxy.Status.Conditions {
 				proxy.Status.Conditions[i].LastTransitionTime = metav1.Time{}
 			}

@@ -15,6 +15,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podupdate"
 	"outrigger.dev/outrigger/internal/sizes"
+	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 )
@@ -46,7 +47,9 @@ func Update(proxy *corev1.Pod, patch *v1alpha1.PodPatch) (podupdate.State, error
 		return podupdate.State{}, err
 	}
 	applyPatch(template, patch)
-	return podupdate.Of(&template.ObjectMeta, &template.Spec), nil
+	state := podupdate.Of(&template.ObjectMeta, &template.Spec)
+	state.Generation, state.GatesOpen = laterGeneration(proxy), gatesOpen(proxy)
+	return state, nil
 }
 
 // Revision changes when Update does. It is far cheaper.
@@ -54,7 +57,33 @@ func Revision(proxy *corev1.Pod) string {
 	state := podupdate.Of(&proxy.ObjectMeta, &proxy.Spec)
 	state.Annotations = maps.Clone(state.Annotations)
 	dropSourceAnnotations(state.Annotations)
+	state.Generation, state.GatesOpen = laterGeneration(proxy), gatesOpen(proxy)
+	if proxy.Generation > 0 {
+		state.Tolerations = nil // The generation covers them, where the API server counts it.
+	}
 	return state.Revision()
+}
+
+// NeedsUpdate reports whether there is more to tell a target than a template can hold.
+func NeedsUpdate(proxy *corev1.Pod) bool {
+	return len(proxy.Spec.EphemeralContainers) > 0 || laterGeneration(proxy) > 0 || gatesOpen(proxy)
+}
+
+// laterGeneration returns 0 for a pod whose spec has not changed. A deletion counts as a
+// generation too, but needs no update.
+func laterGeneration(proxy *corev1.Pod) int64 {
+	generation := proxy.Generation
+	if proxy.DeletionTimestamp != nil {
+		generation--
+	}
+	if generation <= 1 {
+		return 0
+	}
+	return generation
+}
+
+func gatesOpen(proxy *corev1.Pod) bool {
+	return len(proxy.Spec.ReadinessGates) > 0 && closedGate(proxy) == ""
 }
 
 func current(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
@@ -66,6 +95,9 @@ func current(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 	dropSourceDecisions(&pod.Spec)
 	dropTokenVolume(&pod.Spec)
 	keepIdentity(pod)
+	if toggle.On(proxy, v1alpha1.SourceAPIAnnotation) {
+		keepUID(pod)
+	}
 	keepEvictability(pod)
 	return &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations},
@@ -124,6 +156,16 @@ func keepIdentity(pod *corev1.Pod) {
 	// Only the override can hold a dot, and it cannot be combined with an FQDN.
 	if spec.Hostname != hostname && (spec.SetHostnameAsFQDN == nil || !*spec.SetHostnameAsFQDN) {
 		spec.HostnameOverride = &hostname
+	}
+}
+
+// keepUID shows containers the UID that goes with that name in the source's API.
+func keepUID(pod *corev1.Pod) {
+	for _, field := range fieldRefs(&pod.Spec) {
+		if field != nil && field.FieldPath == "metadata.uid" {
+			field.FieldPath = "metadata.annotations['" + v1alpha1.SourcePodUIDAnnotation + "']"
+			pod.Annotations[v1alpha1.SourcePodUIDAnnotation] = string(pod.UID)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package virtualnode
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -37,6 +38,9 @@ type Target struct {
 	// Contact says whether the target is silent, and Problem why.
 	Contact Contact
 	Problem string
+
+	// These come from the source.
+	sourceVersion, providerID string
 }
 
 // Contact is how long a target has been out of reach.
@@ -103,9 +107,11 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 			Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"},
 		},
 		Status: corev1.NodeStatus{
-			Capacity:    current.Status.Capacity,
-			Allocatable: current.Status.Allocatable,
-			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: current.Status.NodeInfo.KubeletVersion, ContainerRuntimeVersion: version.RuntimePrefix + version.Version},
+			Capacity:         current.Status.Capacity,
+			Allocatable:      current.Status.Allocatable,
+			DeclaredFeatures: current.Status.DeclaredFeatures,
+			// An empty version would stop an upgrade of the source.
+			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: cmp.Or(current.Status.NodeInfo.KubeletVersion, t.sourceVersion), ContainerRuntimeVersion: version.RuntimePrefix + version.Version},
 		},
 	}
 	if t.Endpoint.IsValid() {
@@ -117,7 +123,9 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 		node.Status.Capacity = withPods(summary.Capacity)
 		// The source's scheduler subtracts this node's own pods itself.
 		node.Status.Allocatable = withPods(quota.Add(summary.Free, t.Requested))
-		node.Status.NodeInfo.KubeletVersion = summary.KubernetesVersion
+		node.Status.NodeInfo.KubeletVersion = cmp.Or(summary.KubernetesVersion, t.sourceVersion)
+		// The source admits a resize by these, and the target then judges by the delegate's own node.
+		node.Status.DeclaredFeatures = slices.Sorted(slices.Values(summary.DeclaredFeatures))
 	} else {
 		for key, value := range current.Labels {
 			if _, set := node.Labels[key]; !set {
@@ -149,6 +157,19 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 		condition.LastHeartbeatTime = metav1.Time{}
 		node.Status.Conditions = append(node.Status.Conditions, condition)
 	}
+	return node
+}
+
+// successorOf returns the node to create. It keeps what an operator did to the last one, which may be empty.
+func (t *Target) successorOf(previous *corev1.Node, now time.Time) *corev1.Node {
+	node := t.describe(previous, now)
+	node.Finalizers = []string{finalizer}
+	node.Spec = corev1.NodeSpec{ProviderID: t.providerID, Unschedulable: previous.Spec.Unschedulable}
+	node.Spec.Taints = t.taints(slices.DeleteFunc(slices.Clone(previous.Spec.Taints), func(taint corev1.Taint) bool {
+		// Kubernetes sets its own again if they still hold. This one of them is an operator's.
+		automatic := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
+		return automatic || strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/")
+	}), now)
 	return node
 }
 

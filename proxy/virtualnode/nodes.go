@@ -2,6 +2,7 @@
 package virtualnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,14 +39,21 @@ type Nodes struct {
 	cached corelisters.NodeLister
 	// lifetime bounds the kubelets, which outlive the calls that start them.
 	lifetime context.Context
+	source   *source
 
 	mu       sync.Mutex
 	kubelets map[string]*kubelet
+	// departed holds each deleted node until its successor exists.
+	departed map[string]*corev1.Node
 }
 
-// New returns Nodes that work until ctx ends. The lister shows the virtual nodes.
-func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters.NodeLister) *Nodes {
-	return &Nodes{client: clientset, cached: lister, lifetime: ctx, kubelets: map[string]*kubelet{}}
+// New returns Nodes that work until ctx ends. The lister shows the virtual nodes. With no
+// provider ID, theirs has the form of the real nodes'.
+func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters.NodeLister, providerID string) *Nodes {
+	return &Nodes{
+		client: clientset, cached: lister, lifetime: ctx, source: &source{client: clientset, providerID: providerID},
+		kubelets: map[string]*kubelet{}, departed: map[string]*corev1.Node{},
+	}
 }
 
 // Outcome says when to call Sync again.
@@ -58,12 +66,16 @@ type Outcome struct {
 
 // Sync makes a target's node exist and look as it should.
 func (n *Nodes) Sync(ctx context.Context, target *Target) (outcome Outcome, err error) {
+	if target.sourceVersion, target.providerID, err = n.source.facts(ctx, target.Node); err != nil {
+		return outcome, err
+	}
 	node, err := n.ensure(ctx, target)
 	if err != nil {
 		return outcome, err
 	}
 	now := time.Now()
 	updated := node.DeepCopy()
+	updated.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, target.providerID) // It cannot change.
 	updated.Spec.Taints = target.taints(node.Spec.Taints, now)
 	metav1.SetMetaDataLabel(&updated.ObjectMeta, v1alpha1.VirtualNodeLabel, "true")
 	if !slices.Contains(updated.Finalizers, finalizer) {
@@ -121,20 +133,22 @@ func (n *Nodes) ensure(ctx context.Context, target *Target) (*corev1.Node, error
 	if node != nil && node.DeletionTimestamp == nil {
 		return node, nil
 	}
-	previous := &corev1.Node{}
+	n.mu.Lock()
+	previous := cmp.Or(node, n.departed[target.Node], &corev1.Node{})
+	n.departed[target.Node] = previous
+	n.mu.Unlock()
 	if node != nil {
 		if err := n.release(ctx, node); err != nil {
 			return nil, err
 		}
-		previous = node
 	}
-	now := time.Now()
-	node = target.describe(previous, now)
-	node.Finalizers = []string{finalizer}
-	node.Spec.Taints = target.taints(slices.DeleteFunc(slices.Clone(previous.Spec.Taints), func(taint corev1.Taint) bool {
-		return taint.Key != v1alpha1.UnreachableTaintKey
-	}), now)
-	return n.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+	if node, err = n.client.CoreV1().Nodes().Create(ctx, target.successorOf(previous, time.Now()), metav1.CreateOptions{}); err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.departed, target.Node)
+	return node, nil
 }
 
 // get returns a virtual node, or nil if there is no node of that name.
@@ -171,7 +185,7 @@ func (n *Nodes) describe(node, description *corev1.Node, now time.Time) (current
 		return false, nil
 	}
 	// Only a comparison with the last description shows a label or resource that is to go.
-	if shows(node, description) && shows(description, k.described) {
+	if shows(node, description) && shows(description, k.described) && slices.Equal(description.Status.DeclaredFeatures, k.described.Status.DeclaredFeatures) {
 		return true, nil
 	}
 	k.described, k.describedAt = description, now
@@ -201,6 +215,7 @@ func (n *Nodes) Remove(ctx context.Context, name string) error {
 		k.stop()
 		delete(n.kubelets, name)
 	}
+	delete(n.departed, name)
 	n.mu.Unlock()
 
 	node, err := n.get(ctx, name)

@@ -8,6 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"outrigger.dev/outrigger/proxy/election"
 )
 
 func TestAdmit(t *testing.T) {
@@ -31,7 +33,7 @@ func TestAdmit(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			var request admission.Request
 			request.Operation, request.Object.Raw = tc.operation, []byte(tc.pod)
-			response := admit(request, []string{"proxy"})
+			response := Options{Profiles: []string{"proxy"}}.electing(election.Wanted)(t.Context(), request)
 			if response.Allowed != (tc.refusal == "") || !response.Allowed && !strings.Contains(response.Result.Message, tc.refusal) {
 				t.Fatalf("got the result %v, want the refusal %q", response.Result, tc.refusal)
 			}

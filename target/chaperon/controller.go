@@ -30,6 +30,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
 )
 
@@ -48,6 +49,7 @@ type reconciler struct {
 	live       client.Reader
 	chaperons  *apiclient.Client
 	namespaces *grants.Gate
+	classes    *classes.Keeper
 	// strict speaks JSON, in which an API server can tell a field that it does not know.
 	strict corev1client.PodsGetter
 	events podEvents
@@ -57,7 +59,7 @@ type reconciler struct {
 }
 
 // Setup adds the chaperon controller to the manager.
-func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gate) error {
+func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gate, keeper *classes.Keeper) error {
 	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -69,7 +71,7 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, strict: strict,
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, strict: strict,
 		events: newPodEvents(clientset), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
 	if err := mgr.Add(r.events); err != nil {
@@ -132,12 +134,15 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 	}
 	err = r.take(ctx, view, step)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, classes.ErrSettling) {
 		// The view was stale, which is routine. Quota admission can conflict with
 		// no event to follow, so look again in any case.
 		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
 	}
-	return ctrl.Result{}, err
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: step.RecheckIn}, nil
 }
 
 func (r *reconciler) patienceLeft(v View) time.Duration {
@@ -198,6 +203,14 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 			return err
 		}
 		r.echo.Wrote(v.Pod, updated.ResourceVersion)
+	case Bind:
+		err := r.strict.Pods(v.Pod.Namespace).Bind(ctx, &corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Name: v.Pod.Name, UID: v.Pod.UID}, Target: corev1.ObjectReference{Kind: "Node", Name: v.Chaperon.Spec.NodeName},
+		}, metav1.CreateOptions{})
+		if apierror.IsRefusal(err) && !apierrors.IsNotFound(err) {
+			return r.take(ctx, v, RefusedRelease(v, err))
+		}
+		return err
 	case LetGo:
 		_, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, finalizer)
 		return err
@@ -216,34 +229,6 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 func (r *reconciler) patchPod(ctx context.Context, pod *corev1.Pod, format, item string) (*corev1.Pod, error) {
 	updated := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	return updated, r.client.Patch(ctx, updated, client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, format, pod.UID, item)))
-}
-
-func (r *reconciler) hold(ctx context.Context, v View) error {
-	pod, err := HeldPod(v.Chaperon)
-	if err != nil {
-		return r.take(ctx, v, Refused(v, err))
-	}
-	if v.Chaperon.Spec.Gang != nil {
-		if refusal, err := r.joinGang(ctx, v.Chaperon); refusal != nil {
-			return r.take(ctx, v, Refused(v, refusal))
-		} else if err != nil {
-			return err
-		}
-	}
-	created, err := r.createUnchanged(ctx, pod)
-	if err == nil {
-		// The reply is as good as the watch event, and sooner.
-		v.Pod, v.Events, v.ScaleUp = created, nil, nil
-		if step := Next(v); step.Action == Report {
-			return r.take(ctx, v, step)
-		}
-		return nil
-	}
-	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
-	if nameTaken || apierror.IsRefusal(err) || errors.Is(err, errUnsupported) {
-		return r.take(ctx, v, Refused(v, err))
-	}
-	return err
 }
 
 // trace records the step that a new status ends, if any.

@@ -15,7 +15,7 @@ const reasonDeletedInTarget = "DeletedInTarget"
 
 // outcomeOf returns a delegate's status as its owner in the source must see it.
 //
-// The owner cannot see that the delegate was deleted, so the status has to say
+// The source may not see the deletion while it lasts, so the status has to say
 // it: a pod that was cut short has Failed with DisruptionTarget, even if its
 // containers exited with 0 when told to stop, and one that had already ended
 // keeps its own result.
@@ -24,7 +24,7 @@ func outcomeOf(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) *
 	deletedHere := pod.DeletionTimestamp != nil && (chaperon.Spec.Stop == nil || seenDisrupted(chaperon))
 	switch {
 	case deletedHere && cutShort(chaperon, pod):
-		podstatus.Disrupt(status, reasonDeletedInTarget, "the pod was deleted in the target cluster", deletionRequested(pod))
+		podstatus.Disrupt(status, reasonDeletedInTarget, "the pod was deleted in the target cluster", podstatus.DeletionRequested(pod))
 		if podstatus.Terminal(status) {
 			podstatus.Fail(status, now)
 		}
@@ -53,7 +53,7 @@ func cutShort(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) bool {
 	if !ok {
 		return pod.Status.Phase == corev1.PodFailed
 	}
-	interrupted := deletionRequested(pod)
+	interrupted := podstatus.DeletionRequested(pod)
 	if podstatus.IsTrue(&pod.Status, corev1.DisruptionTarget) {
 		interrupted = podstatus.Condition(&pod.Status, corev1.DisruptionTarget).LastTransitionTime.Time
 	}
@@ -88,10 +88,6 @@ func finishedAt(pod *corev1.Pod) (last time.Time, ok bool) {
 func neverRestarts(pod *corev1.Pod, initContainer string) bool {
 	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever &&
 		slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == initContainer && c.RestartPolicy == nil })
-}
-
-func deletionRequested(pod *corev1.Pod) time.Time {
-	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
 
 func evictedByKubelet(status *corev1.PodStatus) bool {

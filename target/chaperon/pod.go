@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -20,6 +20,8 @@ const (
 	gate = "outrigger.dev/held"
 	// finalizer keeps a deleted pod until the chaperon says whether it was bound.
 	finalizer = "outrigger.dev/chaperon"
+	// ownScheduler is that of a pod which the agent binds. No scheduler has the name.
+	ownScheduler = names.Agent
 )
 
 var chaperonKind = v1alpha1.GroupVersion.WithKind("PodChaperon")
@@ -53,8 +55,15 @@ func HeldPod(chaperon *v1alpha1.PodChaperon) (*corev1.Pod, error) {
 		}
 	}
 	pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
-	if toleratesVirtualNodes(pod) {
-		avoidVirtualNodes(&pod.Spec)
+	if chaperon.Spec.ReadinessGated {
+		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: v1alpha1.SourceReadyGate})
+	}
+	if chaperon.Spec.NodeName != "" {
+		pod.Spec.SchedulerName = ownScheduler
+	}
+	// In a target that is a source too, nothing would run a pod that its scheduler bound to a virtual node.
+	if affinity.ToleratesVirtualNodes(&pod.Spec) {
+		affinity.AvoidVirtualNodes(&pod.Spec)
 	}
 	return pod, nil
 }
@@ -77,19 +86,4 @@ func hasFinalizer(pod *corev1.Pod) bool {
 
 func hasGate(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
-}
-
-func toleratesVirtualNodes(pod *corev1.Pod) bool {
-	taint := &corev1.Taint{Key: v1alpha1.VirtualNodeTaintKey, Value: v1alpha1.VirtualNodeTaintValue, Effect: corev1.TaintEffectNoSchedule}
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return t.ToleratesTaint(logr.Discard(), taint, false)
-	})
-}
-
-// avoidVirtualNodes matters in a target that is a source too, where nothing
-// would run a pod that its scheduler bound to a virtual node.
-func avoidVirtualNodes(spec *corev1.PodSpec) {
-	affinity.Require(spec, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
-		{Key: v1alpha1.VirtualNodeLabel, Operator: corev1.NodeSelectorOpDoesNotExist},
-	}})
 }

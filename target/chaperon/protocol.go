@@ -40,6 +40,8 @@ const (
 	Report Action = "Report"
 	// Ungate removes the gate, if the pod's UID is the same.
 	Ungate Action = "Ungate"
+	// Bind gives the released pod the node that its author named, if its UID is the same.
+	Bind Action = "Bind"
 	// Withdraw deletes the unbound pod, if its UID and resourceVersion are the
 	// same. Either this or the scheduler's binding wins.
 	Withdraw Action = "Withdraw"
@@ -59,6 +61,8 @@ type Step struct {
 	// Confirm marks a step that rests on something being absent, which a cache
 	// cannot prove. It is taken only if a live view leads to it too.
 	Confirm bool
+	// RecheckIn, unless it is zero, is when events that were put off fall due.
+	RecheckIn time.Duration
 }
 
 // Next decides the agent's next write.
@@ -126,6 +130,8 @@ func nextForUnbound(v View) Step {
 		return Step{Action: Withdraw, Confirm: true}
 	case released && hasGate(pod):
 		return Step{Action: Ungate}
+	case released && len(pod.Spec.SchedulingGates) == 0 && chaperon.Spec.NodeName != "" && pod.Spec.SchedulerName == ownScheduler:
+		return Step{Action: Bind}
 	default:
 		return report(v, unbound(pod, v.ScaleUp))
 	}
@@ -137,6 +143,13 @@ func nextForDelegate(v View) Step {
 	if stop := v.Chaperon.Spec.Stop; stop != nil && !status.Phase.Final() && hastens(stop, v.Pod) {
 		return Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
 	}
+	// A start brings several events within moments. They go with the next report, or wait for each other.
+	status.Events = v.Chaperon.Status.Events
+	events, wait := withEvents(status.Events, v.Events, v.Now)
+	if wait > 0 && report(v, status).Action == Rest {
+		return Step{RecheckIn: wait}
+	}
+	status.Events = events
 	return report(v, status)
 }
 

@@ -53,6 +53,7 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 	applied, wanted, refusal := statesOf(v.Chaperon)
 	var patches []podupdate.Patch
 	var passing error
+	generation := v.Pod.Generation
 	if refusal == nil {
 		patches = podupdate.Patches(v.Pod, applied, wanted)
 	}
@@ -61,11 +62,12 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 		if patch.Subresource != "" {
 			subresources = append(subresources, patch.Subresource)
 		}
-		_, err := r.strict.Pods(v.Pod.Namespace).Patch(ctx, v.Pod.Name, types.StrategicMergePatchType, patch.Body,
+		patched, err := r.strict.Pods(v.Pod.Namespace).Patch(ctx, v.Pod.Name, types.StrategicMergePatchType, patch.Body,
 			metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}, subresources...)
 		switch {
 		case err == nil:
 			patch.Record(&applied)
+			generation = patched.Generation
 		case apierrors.IsNotFound(err):
 			refusal = errors.Join(refusal, fmt.Errorf("the cluster does not serve pods/%s", patch.Subresource))
 		case apierrors.IsInternalError(err): // Such as a webhook that is down.
@@ -83,8 +85,13 @@ func (r *reconciler) update(ctx context.Context, v View) error {
 	}
 	status := v.Chaperon.Status
 	status.Update = &v1alpha1.UpdateStatus{Revision: v.Chaperon.Spec.Revision, Applied: runtime.RawExtension{Raw: encoded}}
-	if refusal != nil {
+	if refusal == nil {
+		status.Update.SourceGeneration, status.Update.PodGeneration = wanted.Generation, generation
+	} else {
 		status.Update.Refusal = text.Truncate(refusal.Error(), text.MaxMessage)
+		if last := v.Chaperon.Status.Update; last != nil {
+			status.Update.SourceGeneration, status.Update.PodGeneration = last.SourceGeneration, last.PodGeneration
+		}
 	}
 	if passing != nil {
 		status.Update.Revision = ""

@@ -2,6 +2,8 @@ package summary
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +17,8 @@ type Inventory struct {
 	machines, usable      []*machine
 	capacity, allocatable amounts
 	keys                  census
+	// features are those that any usable node declares.
+	features []string
 	// always are the label keys that pools leave out, and others are given up in order.
 	always, others []string
 	// groupings are by how many of the others are left out.
@@ -32,6 +36,7 @@ type machine struct {
 // NewInventory changes none of the nodes, and their order does not matter.
 func NewInventory(nodes []*corev1.Node) *Inventory {
 	inv := &Inventory{capacity: amounts{}, allocatable: amounts{}, groupings: map[int][][]*machine{}}
+	features := sets.New[string]()
 	for _, node := range nodes {
 		if isVirtual(node) {
 			continue
@@ -42,8 +47,10 @@ func NewInventory(nodes []*corev1.Node) *Inventory {
 		if takesPods(node) {
 			inv.usable = append(inv.usable, m)
 			inv.allocatable.add(m.allocatable)
+			features.Insert(node.Status.DeclaredFeatures...)
 		}
 	}
+	inv.features = slices.Sorted(maps.Keys(features))[:min(len(features), maxFeatures)]
 	inv.keys = censusOf(inv.usable)
 	inv.always, inv.others = inv.keys.omissionOrder()
 	return inv

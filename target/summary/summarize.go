@@ -25,6 +25,7 @@ const (
 	maxSources    = 256
 	maxPublishing = 1024
 	maxTaints     = 32
+	maxFeatures   = 64
 	maxPoolLabels = 256
 )
 
@@ -69,7 +70,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(len(inv.usable), len(inv.machines), stamp))
 
-	status.Labels = inv.keys.commonLabels()
+	status.Labels, status.DeclaredFeatures = inv.keys.commonLabels(), inv.features
 	if len(inv.usable) == 0 {
 		// Pods select the virtual node by these, also when it must scale from zero.
 		status.Labels = previous.Labels

@@ -5,9 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -15,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -24,18 +21,13 @@ import (
 // echoingNode adds a node with a device, whose kubelet answers with the request that it got.
 func echoingNode(f *fixture.Fixture, target *lab.Cluster) {
 	f.Helper()
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	f.ServeKubelet(target, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("previous") {
 			http.Error(w, "no previous container", http.StatusBadRequest)
 			return
 		}
 		fmt.Fprintln(w, r.URL.RequestURI())
-	}))
-	f.Cleanup(server.Close)
-	node := f.AddDevices(target, 4)
-	address := server.Listener.Addr().(*net.TCPAddr)
-	f.Must(target.Client.Status().Patch(f.Ctx, node, client.RawPatch("application/merge-patch+json", fmt.Appendf(nil,
-		`{"status": {"addresses": [{"type": "InternalIP", "address": %q}], "daemonEndpoints": {"kubeletEndpoint": {"Port": %d}}}}`, address.IP, address.Port))))
+	})
 }
 
 // askKubelet makes a request to a target's virtual node, and returns the status and the body.

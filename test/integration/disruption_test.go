@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -31,6 +29,14 @@ func awaitDisrupted(f *fixture.Fixture, pod *corev1.Pod, reasons ...string) {
 	disruption := podstatus.Condition(&pod.Status, corev1.DisruptionTarget)
 	if !podstatus.IsTrue(&pod.Status, corev1.DisruptionTarget) || !slices.Contains(reasons, disruption.Reason) || pod.Status.Reason != disruption.Reason || fixture.Ready(pod) {
 		f.Errorf("pod %s has reason %q and conditions %+v, want one of %q", pod.Name, pod.Status.Reason, pod.Status.Conditions, reasons)
+	}
+}
+
+// observed keeps a pod that is deleted, as a Job does, so that its end can be seen.
+func observed(f *fixture.Fixture) fixture.PodOption {
+	return func(pod *corev1.Pod) {
+		pod.Finalizers = []string{"example.com/observed"}
+		f.Cleanup(func() { f.Edit(f.Source, pod, func() { pod.Finalizers = nil }) })
 	}
 }
 
@@ -80,7 +86,7 @@ func TestRunningDelegateIsTakenAway(t *testing.T) {
 		for _, agentDown := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, agent down: %t", name, agentDown), func(t *testing.T) {
 				f := alone(t)
-				pod := f.Submit("pod", fixture.RunsOnce, preferring(one))
+				pod := f.Submit("pod", fixture.RunsOnce, preferring(one), observed(f))
 				delegate := f.AwaitRunningIn(pod, one)
 				restart := func() {}
 				if agentDown {
@@ -100,7 +106,7 @@ func TestDelegateIsPreemptedWhileTheAgentIsDown(t *testing.T) {
 	f := alone(t)
 	priority := urgent(f)
 	f.AddDevices(one, 1)
-	pod := f.Submit("pod", fixture.RunsOnce, f.NeedsDevice())
+	pod := f.Submit("pod", fixture.RunsOnce, f.NeedsDevice(), observed(f))
 	delegate := f.AwaitRunningIn(pod, one)
 
 	restart := f.Kill(one, lab.Agent)
@@ -113,7 +119,7 @@ func TestDelegateIsPreemptedWhileTheAgentIsDown(t *testing.T) {
 
 func TestTargetsNamespaceIsDeleted(t *testing.T) {
 	f := parallel(t)
-	pod := f.Submit("pod", preferring(two))
+	pod := f.Submit("pod", preferring(two), observed(f))
 	f.AwaitRunningIn(pod, two)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
 	f.Delete(two, namespace)
@@ -168,24 +174,11 @@ func TestFinishedDelegateNeverRunsAgain(t *testing.T) {
 
 func TestStatusFlowsWhenTheTargetsAdmissionChangesThePod(t *testing.T) {
 	f := parallel(t)
-	policy := &admissionv1.MutatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
-	f.Must(yaml.UnmarshalStrict([]byte(`
-reinvocationPolicy: Never
-matchConstraints:
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+f.Namespace+`}}
-  resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
-mutations:
-- patchType: JSONPatch
-  jsonPatch:
-    expression: >-
-      [JSONPatch{op: "add", path: "/spec/containers/0", value: Object.spec.containers{name: "mesh", image: "example.com/mesh:1"}},
-       JSONPatch{op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers{name: "setup", image: "example.com/mesh:1"}]},
-       JSONPatch{op: "add", path: "/spec/readinessGates", value: [Object.spec.readinessGates{conditionType: "example.com/meshed"}]}]
-`), &policy.Spec))
-	f.CreateForNow(three, policy)
-	f.CreateForNow(three, &admissionv1.MutatingAdmissionPolicyBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}, Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: f.Namespace},
-	})
+	f.Mutate(three, "true", `[
+JSONPatch{op: "add", path: "/spec/containers/0", value: Object.spec.containers{name: "mesh", image: "example.com/mesh:1"}},
+JSONPatch{op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers{name: "setup", image: "example.com/mesh:1"}]},
+JSONPatch{op: "add", path: "/spec/readinessGates", value: [Object.spec.readinessGates{conditionType: "example.com/meshed"}]}]`,
+		func(trial *corev1.Pod) bool { return len(trial.Spec.Containers) == 2 })
 	f.Create(three, &corev1.LimitRange{ObjectMeta: f.Meta("defaults"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
 		{Type: corev1.LimitTypeContainer, Default: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
 	}}})
@@ -201,6 +194,11 @@ mutations:
 		t.Errorf("the proxy pod has status %+v", s)
 	}
 	meshed := f.Submit("meshed", fixture.OnlyIn(three))
+	delegate := f.AwaitRunningIn(meshed, three)
+	if fixture.Ready(meshed) {
+		t.Error("the pod is Ready while the target's gate is closed")
+	}
+	f.SetCondition(three, delegate, "example.com/meshed", corev1.ConditionTrue)
 	f.Await(f.Source, meshed, "is Ready", func() error { return fixture.Want(fixture.Ready(meshed), "it has %+v", meshed.Status) })
 }
 

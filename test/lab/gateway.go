@@ -99,6 +99,9 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
 func (g *Gateway) roundTrip(request *http.Request) (*http.Response, error) {
+	if g.throttles() {
+		return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"60"}}, Body: http.NoBody}, nil
+	}
 	if request.Method != http.MethodGet {
 		return g.write(request)
 	}

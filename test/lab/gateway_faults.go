@@ -23,6 +23,7 @@ type faults struct {
 
 	lateChance, lossChance float64
 	maxDelay, lag          time.Duration
+	throttling             bool
 	holds                  map[*hold]struct{}
 }
 
@@ -64,6 +65,19 @@ func (f *faults) LagWatches(lag time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.lag = lag
+}
+
+// Throttle answers each new request with 429 and Retry-After, or ends that. Open watches go on.
+func (f *faults) Throttle(on bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.throttling = on
+}
+
+func (f *faults) throttles() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.throttling
 }
 
 // HoldWrites keeps back the writes that match until release is called. They land then, in any

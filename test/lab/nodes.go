@@ -20,6 +20,8 @@ const (
 	ExitCodeAnnotation = "lab.outrigger.dev/exit-code"
 	// StopAfterAnnotation is how long the pod takes to stop once it is deleted.
 	StopAfterAnnotation = "lab.outrigger.dev/stop-after"
+	// StopCodeAnnotation is the code that its containers then end with. The default is 143.
+	StopCodeAnnotation = "lab.outrigger.dev/stop-code"
 )
 
 const (

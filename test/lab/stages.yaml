@@ -59,11 +59,13 @@ spec:
           podIPs: [{ip: {{ index . 0 | Quote }}}]
           {{ end }}
           conditions:
-          {{ range list "PodReadyToStartContainers" "Initialized" "ContainersReady" "Ready" }}
+          {{ range list "PodReadyToStartContainers" "Initialized" "ContainersReady" }}
           - {type: {{ . }}, status: "True", lastTransitionTime: {{ $now }}}
           {{ end }}
-          {{ range .spec.readinessGates }}
-          - {type: {{ .conditionType | Quote }}, status: "True", lastTransitionTime: {{ $now }}}
+          {{ if .spec.readinessGates }}
+          - {type: Ready, status: "False", reason: ReadinessGatesNotReady, lastTransitionTime: {{ $now }}}
+          {{ else }}
+          - {type: Ready, status: "True", lastTransitionTime: {{ $now }}}
           {{ end }}
           initContainerStatuses:
           {{ range .spec.initContainers }}
@@ -88,7 +90,39 @@ spec:
             state: {running: {startedAt: {{ $now }}}}
           {{ end }}
 ---
-# The containers exit: because their work is done, or on SIGTERM (code 143) when the pod is deleted.
+# A running pod with readiness gates is Ready while all of them are open.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: pod-gates
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        key: >-
+          select(.spec.readinessGates and .status.phase == "Running") | [.status.conditions[] | select(.status == "True") | .type] as $true |
+          ([.spec.readinessGates[].conditionType, "ContainersReady"] - $true == []) != (["Ready"] - $true == [])
+        operator: In
+        values: ["true"]
+  weight: 1
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        {{ $ready := true }}
+        {{ range .status.conditions }}{{ if and (eq .type "Ready") (eq .status "True") }}{{ $ready = false }}{{ end }}{{ end }}
+        metadata:
+          resourceVersion: {{ .metadata.resourceVersion | Quote }}
+        status:
+          conditions:
+          - type: Ready
+            status: {{ ternary "True" "False" $ready | Quote }}
+            reason: {{ ternary "" "ReadinessGatesNotReady" $ready | Quote }}
+            lastTransitionTime: {{ Now | Quote }}
+---
+# The containers exit: because their work is done, or on SIGTERM (by default with 143) when the pod is deleted.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata:
@@ -119,7 +153,7 @@ spec:
         {{ $now := Now | Quote }}
         {{ $started := or .status.startTime Now | Quote }}
         {{ $code := dig "metadata" "annotations" "lab.outrigger.dev/exit-code" "0" . | atoi }}
-        {{ if .metadata.deletionTimestamp }}{{ $code = 143 }}{{ end }}
+        {{ if .metadata.deletionTimestamp }}{{ $code = dig "metadata" "annotations" "lab.outrigger.dev/stop-code" "143" . | atoi }}{{ end }}
         {{ $ok := eq $code 0 }}
         metadata:
           resourceVersion: {{ .metadata.resourceVersion | Quote }}

@@ -129,8 +129,8 @@ func (w *world) checkProxyPod(pod *corev1.Pod) {
 	if d, ok := w.delegates[pod.UID]; pod.Spec.NodeName != "" && (!ok || d.target.name != pod.Spec.NodeName) {
 		w.broke(followsDelegate, "%s is on %s, and its delegate is %q", pod.UID, pod.Spec.NodeName, d.uid)
 	}
-	if pod.Status.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil && !w.meddling {
-		w.broke(neverFailed, "%s has failed: %s: %s", pod.UID, pod.Status.Reason, pod.Status.Message)
+	if harmed := pod.Status.Phase == corev1.PodFailed || podstatus.IsTrue(&pod.Status, corev1.DisruptionTarget); harmed && pod.DeletionTimestamp == nil && !w.meddling {
+		w.broke(neverFailed, "%s has failed, or is about to: %s %v", pod.UID, pod.Status.Message, podstatus.Condition(&pod.Status, corev1.DisruptionTarget))
 	}
 	if pod.Status.Reason == protocol.ReasonLost {
 		w.reached[lostDelegate] = true

@@ -170,7 +170,7 @@ func (l *leader) write(v protocol.View, step protocol.PodStep) error {
 	case protocol.Bind:
 		return l.source.bind(sameUID(v.Pod), step.Node)
 	case protocol.Evict, protocol.Delete:
-		return l.source.deletePod(sameUID(v.Pod), nil)
+		return l.source.deletePod(sameUID(v.Pod), step.GracePeriodSeconds)
 	case protocol.Remove:
 		return l.source.deletePod(sameUID(v.Pod), new(int64(0)))
 	case protocol.TakeClaim:

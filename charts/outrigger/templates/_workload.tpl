@@ -16,6 +16,10 @@ The ServiceAccount, Deployment and PodDisruptionBudget of one side. Takes a dict
 apiVersion: v1
 kind: ServiceAccount
 {{ include "outrigger.metadata" (list .root $name) }}
+  {{- with .values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment

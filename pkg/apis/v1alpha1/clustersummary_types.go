@@ -69,6 +69,12 @@ type ClusterSummaryStatus struct {
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`
 
+	// DeclaredFeatures are those that any of the nodes declares.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	DeclaredFeatures []string `json:"declaredFeatures,omitempty"`
+
 	// Capacity is the sum over all nodes.
 	// +optional
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`

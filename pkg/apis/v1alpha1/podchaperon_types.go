@@ -58,6 +58,28 @@ type PodChaperonSpec struct {
 	// +optional
 	PodPatch *PodPatch `json:"podPatch,omitempty"`
 
+	// NodeName is the node that the pod's author named. The agent binds the pod there.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	NodeName string `json:"nodeName,omitempty"`
+
+	// ReadinessGated says that the proxy pod has readiness gates. The pod gets one, which an update opens.
+	// +optional
+	ReadinessGated bool `json:"readinessGated,omitempty"`
+
+	// PriorityClass describes the one that the template names, as the source has it.
+	// +optional
+	PriorityClass *PriorityClass `json:"priorityClass,omitempty"`
+
+	// RuntimeClass describes the one that the template names, as the source has it.
+	// +optional
+	RuntimeClass *RuntimeClass `json:"runtimeClass,omitempty"`
+
+	// Injections are what the source's admission added to the template. This cluster's own replace them.
+	// +optional
+	// +listType=atomic
+	Injections []Injection `json:"injections,omitempty"`
+
 	// Revision tells the states of the proxy pod apart that make a difference here.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
@@ -112,6 +134,29 @@ type Gang struct {
 	// Spec of the copy.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec runtime.RawExtension `json:"spec"`
+}
+
+// PriorityClass is what a copy of one needs.
+type PriorityClass struct {
+	// Value is the priority.
+	Value int32 `json:"value"`
+	// PreemptionPolicy is as in a PriorityClass.
+	// +optional
+	PreemptionPolicy *corev1.PreemptionPolicy `json:"preemptionPolicy,omitempty"`
+	// GlobalDefault says that it is the source's default. Where it is missing, the pod gets that cluster's.
+	// +optional
+	GlobalDefault bool `json:"globalDefault,omitempty"`
+}
+
+// RuntimeClass is what a copy of one needs. Its node selector and tolerations are in the template.
+type RuntimeClass struct {
+	// Handler is as in a RuntimeClass.
+	// +kubebuilder:validation:MaxLength=63
+	Handler string `json:"handler"`
+	// Overhead is a RuntimeClass's. It stays encoded, as the template does.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Overhead *runtime.RawExtension `json:"overhead,omitempty"`
 }
 
 // WhenFull is what becomes of a pod for which no node has room.
@@ -237,6 +282,12 @@ type PodChaperonStatus struct {
 	// +kubebuilder:validation:MaxItems=8
 	Warnings []Warning `json:"warnings,omitempty"`
 
+	// Events are the kubelet's latest Normal events about the bound pod, one for each reason and container.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=24
+	Events []Event `json:"events,omitempty"`
+
 	// Conditions holds Bound.
 	// +optional
 	// +listType=map
@@ -255,6 +306,12 @@ type UpdateStatus struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Applied runtime.RawExtension `json:"applied"`
 
+	// SourceGeneration is the proxy pod's latest generation that the pod has been given in full.
+	// +optional
+	SourceGeneration int64 `json:"sourceGeneration,omitempty"`
+	// PodGeneration is the pod's own generation once it had that.
+	// +optional
+	PodGeneration int64 `json:"podGeneration,omitempty"`
 	// Refusal is why the rest was not, in the words of the API server.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
@@ -267,6 +324,20 @@ type Warning struct {
 	Reason string `json:"reason"`
 	// +kubebuilder:validation:MaxLength=1024
 	Message string `json:"message"`
+	// Time is when it was seen.
+	Time metav1.Time `json:"time"`
+}
+
+// Event is a Normal event about a pod.
+type Event struct {
+	// +kubebuilder:validation:MaxLength=128
+	Reason string `json:"reason"`
+	// +kubebuilder:validation:MaxLength=320
+	Message string `json:"message"`
+	// FieldPath names the container that it is about, if any.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	FieldPath string `json:"fieldPath,omitempty"`
 	// Time is when it was seen.
 	Time metav1.Time `json:"time"`
 }

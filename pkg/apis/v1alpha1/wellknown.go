@@ -6,8 +6,12 @@ const (
 	// EnabledLabel, set to "true" on a namespace, lets its pods opt in. In a target it
 	// opens the namespace to ClusterSources.
 	EnabledLabel = "outrigger.dev/enabled"
+	// ElectAllLabel, set to "true" on an enabled namespace, opts all its pods in.
+	ElectAllLabel = "outrigger.dev/elect-all"
 	// ElectAnnotation opts a pod in.
 	ElectAnnotation = "outrigger.dev/elect"
+	// LocalAnnotation keeps a pod in its own cluster, whatever else says that it opts in.
+	LocalAnnotation = "outrigger.dev/local"
 	// ProfileAnnotation names the scheduler profile that places a pod.
 	ProfileAnnotation = "outrigger.dev/profile"
 	// TargetConstraintsAnnotation holds, as YAML or JSON, the nodeSelector,
@@ -79,7 +83,12 @@ const (
 	SourceNodeLabel = "outrigger.dev/source-node"
 	// SourcePodAnnotation holds the name of the proxy pod.
 	SourcePodAnnotation = "outrigger.dev/source-pod"
+	// SourcePodUIDAnnotation holds its UID, for a container that talks to the source's API and asks for it.
+	SourcePodUIDAnnotation = "outrigger.dev/source-pod-uid"
 )
+
+// SourceReadyGate is the readiness gate of a delegate whose proxy pod has any. It is open while all those are.
+const SourceReadyGate = "outrigger.dev/source-ready"
 
 // ConditionReady says whether a target can take pods, a source's grant is in
 // place, or a summary describes any node.

@@ -170,6 +170,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              declaredFeatures:
+                description: DeclaredFeatures are those that any of the nodes declares.
+                items:
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
               free:
                 additionalProperties:
                   anyOf:

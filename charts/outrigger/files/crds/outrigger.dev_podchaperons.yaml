@@ -99,6 +99,71 @@ spec:
                 - name
                 - spec
                 type: object
+              injections:
+                description: Injections are what the source's admission added to the
+                  template. This cluster's own replace them.
+                items:
+                  description: |-
+                    Injection describes what an admission webhook adds to a pod for its own cluster's sake, such as
+                    a cloud's identity or a mesh's sidecar. In each name, a * matches any text.
+                  properties:
+                    containers:
+                      description: Containers are added by it. A pod with one of them
+                        has the injection.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    env:
+                      description: Env are the variables that it gives to the pod's
+                        own containers.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    identity:
+                      description: Identity says that a pod for which it is left out
+                        needs another identity.
+                      type: boolean
+                    marks:
+                      description: Marks are the keys of the labels and annotations
+                        that it sets.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: Name is for people to read.
+                      type: string
+                    replacedBy:
+                      description: ReplacedBy are volumes of other injections that
+                        do the same job.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    sourceOnly:
+                      description: SourceOnly says that it cannot work in another
+                        cluster, so it is always left out.
+                      type: boolean
+                    volumes:
+                      description: |-
+                        Volumes are added by it, with their mounts. If it adds no containers, a pod with one of
+                        them has the injection.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              nodeName:
+                description: NodeName is the node that the pod's author named. The
+                  agent binds the pod there.
+                maxLength: 253
+                type: string
               podPatch:
                 description: PodPatch is the Target's as it was for the template.
                   It holds for updates too.
@@ -222,6 +287,28 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              priorityClass:
+                description: PriorityClass describes the one that the template names,
+                  as the source has it.
+                properties:
+                  globalDefault:
+                    description: GlobalDefault says that it is the source's default.
+                      Where it is missing, the pod gets that cluster's.
+                    type: boolean
+                  preemptionPolicy:
+                    description: PreemptionPolicy is as in a PriorityClass.
+                    type: string
+                  value:
+                    description: Value is the priority.
+                    format: int32
+                    type: integer
+                required:
+                - value
+                type: object
+              readinessGated:
+                description: ReadinessGated says that the proxy pod has readiness
+                  gates. The pod gets one, which an update opens.
+                type: boolean
               release:
                 description: Release is the UID of the one held pod that may be scheduled.
                 maxLength: 64
@@ -231,6 +318,22 @@ spec:
                   make a difference here.
                 maxLength: 64
                 type: string
+              runtimeClass:
+                description: RuntimeClass describes the one that the template names,
+                  as the source has it.
+                properties:
+                  handler:
+                    description: Handler is as in a RuntimeClass.
+                    maxLength: 63
+                    type: string
+                  overhead:
+                    description: Overhead is a RuntimeClass's. It stays encoded, as
+                      the template does.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - handler
+                type: object
               source:
                 description: Source names the proxy pod.
                 properties:
@@ -366,6 +469,35 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              events:
+                description: Events are the kubelet's latest Normal events about the
+                  bound pod, one for each reason and container.
+                items:
+                  description: Event is a Normal event about a pod.
+                  properties:
+                    fieldPath:
+                      description: FieldPath names the container that it is about,
+                        if any.
+                      maxLength: 128
+                      type: string
+                    message:
+                      maxLength: 320
+                      type: string
+                    reason:
+                      maxLength: 128
+                      type: string
+                    time:
+                      description: Time is when it was seen.
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - time
+                  type: object
+                maxItems: 24
+                type: array
+                x-kubernetes-list-type: atomic
               message:
                 description: |-
                   Message is the cause of the phase, in the words of the scheduler or the
@@ -431,6 +563,11 @@ spec:
                       update changes only what differs.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  podGeneration:
+                    description: PodGeneration is the pod's own generation once it
+                      had that.
+                    format: int64
+                    type: integer
                   refusal:
                     description: Refusal is why the rest was not, in the words of
                       the API server.
@@ -440,6 +577,11 @@ spec:
                     description: Revision is the spec's, when the update was tried.
                     maxLength: 64
                     type: string
+                  sourceGeneration:
+                    description: SourceGeneration is the proxy pod's latest generation
+                      that the pod has been given in full.
+                    format: int64
+                    type: integer
                 required:
                 - applied
                 - revision

@@ -11,6 +11,13 @@
 {{- if .Values.source.credentialPlugins }}
 {{- $args = append $args "--credential-plugins=/etc/outrigger/credential-plugins.yaml" }}
 {{- end }}
+{{- $injections := toYaml .Values.source.injections }}
+{{- if .Values.source.injections }}
+{{- $args = append $args "--injections=/etc/outrigger/injections.yaml" }}
+{{- end }}
+{{- with .Values.source.providerID }}
+{{- $args = append $args (printf "--provider-id=%s" .) }}
+{{- end }}
 {{- $kubelet := .Values.source.kubeletAPI }}
 {{- with $kubelet.signerName }}
 {{- $args = append $args (printf "--kubelet-signer-name=%s" .) }}
@@ -28,6 +35,10 @@ data:
   credential-plugins.yaml: |
     {{- $plugins | nindent 4 }}
   {{- end }}
+  {{- if .Values.source.injections }}
+  injections.yaml: |
+    {{- $injections | nindent 4 }}
+  {{- end }}
   {{- with $kubelet.clientCA }}
   kubelet-client-ca.crt: {{ quote . }}
   {{- end }}
@@ -38,6 +49,6 @@ data:
   "values" .Values.source
   "args" $args
   "ports" (list (dict "name" "webhook" "containerPort" 9443) (dict "name" "kubelet" "containerPort" 10250))
-  "annotations" (dict "checksum/config" (print $config $plugins | sha256sum))
+  "annotations" (dict "checksum/config" (print $config $plugins $injections | sha256sum))
   "configMap" "outrigger-proxy") }}
 {{- end }}

@@ -61,6 +61,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [get, list, watch]
+  # A target may copy a pod's classes.
+  - apiGroups: [scheduling.k8s.io, node.k8s.io]
+    resources: [priorityclasses, runtimeclasses]
+    verbs: [list, watch]
+  # A ResourceClaim that only a target has gets an empty stand-in.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, create, patch]
   # A claim's target is recorded on it.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

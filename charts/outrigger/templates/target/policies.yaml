@@ -70,6 +70,10 @@ spec:
         apiVersions: ["*"]
         operations: [DELETE]
         resources: [configmaps, secrets, serviceaccounts, services, ingresses, resourceclaimtemplates]
+      - apiGroups: [scheduling.k8s.io, node.k8s.io]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [priorityclasses, runtimeclasses]
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [UPDATE]
@@ -78,7 +82,9 @@ spec:
     - name: is-the-agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:outrigger-agent'
   validations:
-    - expression: request.operation != 'DELETE' || oldObject.metadata.?labels['outrigger.dev/copy-of'].hasValue()
+    - expression: >-
+        request.operation != 'DELETE' ||
+        oldObject.metadata.?labels[request.resource.resource.endsWith('classes') ? 'outrigger.dev/source-id' : 'outrigger.dev/copy-of'].hasValue()
       message: the agent may delete only copies
       reason: Forbidden
     - expression: >-

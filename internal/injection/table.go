@@ -1,0 +1,101 @@
+// Package injection knows what admission webhooks add to a pod for their own cluster's sake. The
+// source notes what a pod was given, and the target takes it out if it gives its own.
+package injection
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+
+	"outrigger.dev/outrigger/internal/text"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+//go:embed known.yaml
+var known []byte
+
+// Table is the injections that a source knows.
+type Table []v1alpha1.Injection
+
+// Load returns the known injections, with those of a file unless the path is "".
+func Load(path string) (Table, error) {
+	var table, more Table
+	if err := yaml.UnmarshalStrict(known, &table); err != nil || path == "" {
+		return table, err
+	}
+	content, err := os.ReadFile(path)
+	if err == nil {
+		err = yaml.UnmarshalStrict(content, &more)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("injections %s: %w: write a list, as YAML or JSON", path, err)
+	}
+	for i, row := range more {
+		if row.Name == "" || len(row.Containers)+len(row.Volumes) == 0 {
+			return nil, fmt.Errorf("injections %s: item %d needs a name, and containers or volumes by which to know it", path, i+1)
+		}
+		table = append(slices.DeleteFunc(table, func(other v1alpha1.Injection) bool { return other.Name == row.Name }), row)
+	}
+	return table, nil
+}
+
+// Find returns the injections of a pod that is being admitted, less the variables that its author set.
+func (t Table) Find(pod *corev1.Pod) (found []v1alpha1.Injection) {
+	for _, row := range t {
+		if has(&pod.Spec, row) {
+			own := ownVariables(pod)
+			row.Env = slices.DeleteFunc(variablesOf(&pod.Spec, row), own.Has)
+			found = append(found, row)
+		}
+	}
+	return found
+}
+
+// variablesOf returns the names of a pod's variables that an injection may have set.
+func variablesOf(spec *corev1.PodSpec, row v1alpha1.Injection) []string {
+	names := sets.New[string]()
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, variable := range container.Env {
+			if text.MatchesAny(row.Env, variable.Name) {
+				names.Insert(variable.Name)
+			}
+		}
+	}
+	return sets.List(names)
+}
+
+// ownVariables reads managedFields, which the API server works out before any webhook has had the pod.
+func ownVariables(pod *corev1.Pod) sets.Set[string] {
+	type containers map[string]struct {
+		Env map[string]struct{} `json:"f:env"`
+	}
+	own := sets.New[string]()
+	for _, entry := range pod.ManagedFields {
+		var managed struct {
+			Spec struct {
+				Init containers `json:"f:initContainers"`
+				Main containers `json:"f:containers"`
+			} `json:"f:spec"`
+		}
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &managed) != nil {
+			continue
+		}
+		for _, list := range []containers{managed.Spec.Init, managed.Spec.Main} {
+			for _, container := range list {
+				for key := range container.Env {
+					var variable corev1.EnvVar
+					if len(key) > len("k:") && json.Unmarshal([]byte(key[len("k:"):]), &variable) == nil {
+						own.Insert(variable.Name)
+					}
+				}
+			}
+		}
+	}
+	return own
+}

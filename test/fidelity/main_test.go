@@ -1,0 +1,61 @@
+// Package fidelity tests that an elected pod cannot be told from a local one, that joining harms
+// no other, and that a pod goes from one cloud to another.
+package fidelity
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+var (
+	shared   *lab.Lab
+	one, two *lab.Cluster
+)
+
+// Only the second target copies classes.
+func TestMain(m *testing.M) {
+	fixture.Main(m, lab.Options{Targets: 2, Gateways: true}, func(l *lab.Lab) {
+		shared, one, two = l, l.Targets[0], l.Targets[1]
+		copying := lab.Values{"target": lab.Values{"copyClasses": lab.Values{"maxPriority": 1000, "runtimeClasses": true}}}
+		if err := two.Reinstall(context.Background(), copying); err != nil {
+			log.Fatal(err)
+		}
+	})
+}
+
+// alone is the fixture of a test that no other runs beside.
+func alone(t *testing.T) *fixture.Fixture {
+	t.Helper()
+	return fixture.New(t, shared)
+}
+
+// parallel is the fixture of a test that keeps to itself.
+func parallel(t *testing.T) *fixture.Fixture {
+	t.Helper()
+	t.Parallel()
+	return fixture.New(t, shared)
+}
+
+func awaitReady(f *fixture.Fixture, cluster *lab.Cluster, pod *corev1.Pod, want bool) {
+	f.Helper()
+	f.Await(cluster, pod, fmt.Sprint("has Ready=", want), func() error {
+		return fixture.Want(fixture.Ready(pod) == want, "it has %+v", pod.Status.Conditions)
+	})
+}
+
+// manifest returns the path of a file with some YAML.
+func manifest(f *fixture.Fixture, content string) string {
+	f.Helper()
+	file := filepath.Join(f.TempDir(), "manifest.yaml")
+	f.Must(os.WriteFile(file, []byte(content), 0o600))
+	return file
+}
