@@ -60,3 +60,13 @@ func TestFailEndsWhatRunsAndGivesTheFirstCause(t *testing.T) {
 		t.Errorf("status (-want +got):\n%s", diff)
 	}
 }
+
+func TestFailLeavesContainersWhoseTurnNeverCame(t *testing.T) {
+	waiting := corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "PodInitializing"}}}
+	running := corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+	status := &corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{running, waiting}, ContainerStatuses: []corev1.ContainerStatus{waiting}}
+	Fail(status, time.Unix(1, 0))
+	if status.InitContainerStatuses[0].State.Terminated == nil || status.InitContainerStatuses[1].State.Waiting == nil || status.ContainerStatuses[0].State.Waiting == nil {
+		t.Errorf("got %+v", status)
+	}
+}

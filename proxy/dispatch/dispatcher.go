@@ -140,7 +140,7 @@ func (d *Dispatcher) WaitForLedger(ctx context.Context) bool {
 
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
-	metrics.CountWaiting(d.countWaiting)
+	metrics.Lead(d.countWaiting)
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
 }

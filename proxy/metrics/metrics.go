@@ -30,11 +30,11 @@ var (
 		Name: "outrigger_offers_total", Help: "Offers that have ended, by outcome: Bound, Unschedulable, Refused, Withdrawn, Deleted or Unanswered.",
 	}, []string{"target", "outcome"})
 	// TargetReady is by target.
-	TargetReady = factory.NewGaugeVec(prometheus.GaugeOpts{
+	TargetReady = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "outrigger_target_ready", Help: "Whether a target is Ready.",
 	}, []string{"target"})
 	// RoundTrip is by target.
-	RoundTrip = factory.NewGaugeVec(prometheus.GaugeOpts{
+	RoundTrip = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "outrigger_target_round_trip_seconds", Help: "Time that the last probe of a target took.",
 	}, []string{"target"})
 
@@ -66,30 +66,37 @@ func Expect(target string) {
 var countWaiting atomic.Pointer[func() map[string]int]
 
 func init() {
-	ctrlmetrics.Registry.MustRegister(waitingCollector{})
+	ctrlmetrics.Registry.MustRegister(gauges{})
 }
 
-// CountWaiting has count called at each scrape.
-func CountWaiting(count func() map[string]int) {
+// Lead shows the gauges, and has count called at each scrape.
+func Lead(count func() map[string]int) {
 	countWaiting.Store(&count)
 }
 
-// StepDown drops the gauges, which only a leader can keep true.
+// StepDown hides the gauges, and forgets what they said.
 func StepDown() {
 	countWaiting.Store(nil)
 	TargetReady.Reset()
 	RoundTrip.Reset()
 }
 
-type waitingCollector struct{}
+// gauges collects what only a leader can keep true.
+type gauges struct{}
 
-func (waitingCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- waiting }
+func (gauges) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- waiting
+	TargetReady.Describe(descriptions)
+	RoundTrip.Describe(descriptions)
+}
 
-func (waitingCollector) Collect(metrics chan<- prometheus.Metric) {
+func (gauges) Collect(metrics chan<- prometheus.Metric) {
 	count := countWaiting.Load()
 	if count == nil {
 		return
 	}
+	TargetReady.Collect(metrics)
+	RoundTrip.Collect(metrics)
 	for reason, pods := range (*count)() {
 		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pods), reason)
 	}

@@ -7,8 +7,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 )
 
@@ -111,5 +113,25 @@ func TestADelegateBlocksScaleDownAsItsPodWould(t *testing.T) {
 		{"nor a volume marked as disposable", job + "annotations: {" + safeToEvictLocalVolumes + `: "a,tmp"}`, "{name: tmp, hostPath: {}}", "true"},
 	} {
 		expect(t, tc.name, tc.want, templateOf(t, "{metadata: {"+tc.metadata+"}, spec: {volumes: ["+tc.volume+"]}}").Annotations[safeToEvict])
+	}
+}
+
+func TestAPodThatTalksToTheSourceSeesItsUIDThere(t *testing.T) {
+	for annotation, want := range map[string]string{"true": "metadata.annotations['outrigger.dev/source-pod-uid']", "false": "metadata.uid"} {
+		proxy := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "proxy", Annotations: map[string]string{v1alpha1.SourceAPIAnnotation: annotation}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Env: []corev1.EnvVar{
+				{Name: "UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+			}}}},
+		}
+		if err := election.Elect(proxy, []string{"proxy"}); err != nil {
+			t.Fatal(err)
+		}
+		template, err := Template(proxy)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expect(t, "the field", want, template.Spec.Containers[0].Env[0].ValueFrom.FieldRef.FieldPath)
+		expect(t, "the annotation", annotation == "true", template.Annotations[v1alpha1.SourcePodUIDAnnotation] == "proxy")
 	}
 }

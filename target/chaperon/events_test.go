@@ -2,6 +2,7 @@ package chaperon
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,5 +46,33 @@ func TestWarningsSettle(t *testing.T) {
 	}
 	if len(warnings) != maxWarnings {
 		t.Errorf("there are %d warnings", len(warnings))
+	}
+}
+
+func TestNormalEventsAreBounded(t *testing.T) {
+	start := time.Unix(1000, 0)
+	event := func(reason string, container int, after time.Duration) *corev1.Event {
+		return &corev1.Event{
+			Type: corev1.EventTypeNormal, Reason: reason, Source: corev1.EventSource{Component: kubelet},
+			InvolvedObject: corev1.ObjectReference{FieldPath: fmt.Sprint(container)}, LastTimestamp: metav1.NewTime(start.Add(after)),
+		}
+	}
+	known, wait := withEvents(nil, []*corev1.Event{event("Pulling", 0, 0), event("Pulled", 0, time.Second)}, start.Add(time.Second))
+	if len(known) != 2 || wait != eventDelay-time.Second {
+		t.Errorf("new events give %v, and a wait of %s", known, wait)
+	}
+	for after, repeated := range map[time.Duration]bool{time.Minute: false, repeatAfter: true} {
+		if next, _ := withEvents(known, []*corev1.Event{event("Pulling", 0, after)}, start.Add(after)); slices.Equal(next, known) == repeated {
+			t.Errorf("a repeat after %s gives %v", after, next)
+		}
+	}
+
+	var many []*corev1.Event
+	for i := range 3 * maxEvents {
+		many = append(many, event("Started", i, time.Duration(i/10)*time.Second))
+	}
+	known, _ = withEvents(nil, many, start)
+	if next, _ := withEvents(known, many, start); len(known) != maxEvents || !slices.Equal(next, known) {
+		t.Errorf("too many events give %v, and then %v", known, next)
 	}
 }

@@ -4,6 +4,7 @@ package fidelity
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -21,9 +22,12 @@ var (
 	one, two *lab.Cluster
 )
 
+var program = flag.String("outrigger", "", "a program to run in place of bin/outrigger")
+
 // Only the second target copies classes.
 func TestMain(m *testing.M) {
-	fixture.Main(m, lab.Options{Targets: 2, Gateways: true}, func(l *lab.Lab) {
+	flag.Parse()
+	fixture.Main(m, lab.Options{Targets: 2, Gateways: true, Outrigger: *program}, func(l *lab.Lab) {
 		shared, one, two = l, l.Targets[0], l.Targets[1]
 		copying := lab.Values{"target": lab.Values{"copyClasses": lab.Values{"maxPriority": 1000, "runtimeClasses": true}}}
 		if err := two.Reinstall(context.Background(), copying); err != nil {
