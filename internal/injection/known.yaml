@@ -1,5 +1,5 @@
 # What admission webhooks add to a pod for their own cluster's sake. docs/api.md describes the
-# fields, under Injection. The chart value source.injections adds rows, or replaces one by its name.
+# fields, as a PodChaperon's spec.injections. The chart value source.injections adds rows, or replaces one by its name.
 - name: IRSA
   volumes: [aws-iam-token]
   env: [AWS_ROLE_ARN, AWS_WEB_IDENTITY_TOKEN_FILE, AWS_REGION, AWS_DEFAULT_REGION, AWS_STS_REGIONAL_ENDPOINTS]
