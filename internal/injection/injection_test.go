@@ -23,6 +23,7 @@ func parse(t *testing.T, text string) *corev1.Pod {
 
 func TestWithoutGivesWhatTheAuthorWrote(t *testing.T) {
 	const managed = `managedFields: [{fieldsV1: {"f:spec": {"f:containers": {'k:{"name":"main"}': {"f:env": {".": {}, 'k:{"name":"AWS_REGION"}': {}}}}}}}]`
+	const byHand = `{metadata: {managedFields: [{fieldsV1: {"f:spec": {"f:volumes": {'k:{"name":"aws-iam-token"}': {}}}}}]}, spec: {volumes: [{name: aws-iam-token}], containers: [{name: main}]}}`
 	table, err := Load("")
 	if err != nil {
 		t.Fatal(err)
@@ -43,6 +44,8 @@ func TestWithoutGivesWhatTheAuthorWrote(t *testing.T) {
 			`{metadata: {labels: {app: a, linkerd.io/control-plane-ns: x}}, spec: {volumes: [{name: linkerd-identity-token}], containers: [{name: linkerd-proxy}, {name: main}]}}`,
 			`{metadata: {labels: {app: a}}, spec: {containers: [{name: main}]}}`,
 		},
+		"a gateway":                               {`{spec: {containers: [{name: istio-proxy}]}}`, `{spec: {containers: [{name: istio-proxy}]}}`},
+		"a token that the author mounts":          {byHand, byHand},
 		"a volume that only has a sidecar's name": {`{spec: {volumes: [{name: workload-certs}]}}`, `{spec: {volumes: [{name: workload-certs}]}}`},
 	} {
 		pod := parse(t, strings.ReplaceAll(test.admitted, "\t", " "))

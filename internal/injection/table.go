@@ -4,7 +4,6 @@ package injection
 
 import (
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -45,12 +44,21 @@ func Load(path string) (Table, error) {
 	return table, nil
 }
 
-// Find returns the injections of a pod that is being admitted, less the variables that its author set.
+// Find returns the injections of a pod that is being admitted, less what its author wrote.
 func (t Table) Find(pod *corev1.Pod) (found []v1alpha1.Injection) {
 	for _, row := range t {
-		if has(&pod.Spec, row) {
-			own := ownVariables(pod)
-			row.Env = slices.DeleteFunc(variablesOf(&pod.Spec, row), own.Has)
+		if !has(&pod.Spec, row) {
+			continue
+		}
+		own := writtenIn(pod)
+		row.Env = slices.DeleteFunc(variablesOf(&pod.Spec, row), own.variables.Has)
+		row.Volumes = slices.DeleteFunc(slices.Clone(row.Volumes), own.volumes.Has)
+		added := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return text.MatchesAny(row.Volumes, v.Name) && !own.volumes.Has(v.Name) }) ||
+			slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+				return text.MatchesAny(row.Containers, c.Name) && !own.containers.Has(c.Name)
+			})
+		// A mesh's gateway is nothing but its proxy.
+		if added && len(Without(pod, row).Spec.Containers) > 0 {
 			found = append(found, row)
 		}
 	}
@@ -68,34 +76,4 @@ func variablesOf(spec *corev1.PodSpec, row v1alpha1.Injection) []string {
 		}
 	}
 	return sets.List(names)
-}
-
-// ownVariables reads managedFields, which the API server works out before any webhook has had the pod.
-func ownVariables(pod *corev1.Pod) sets.Set[string] {
-	type containers map[string]struct {
-		Env map[string]struct{} `json:"f:env"`
-	}
-	own := sets.New[string]()
-	for _, entry := range pod.ManagedFields {
-		var managed struct {
-			Spec struct {
-				Init containers `json:"f:initContainers"`
-				Main containers `json:"f:containers"`
-			} `json:"f:spec"`
-		}
-		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &managed) != nil {
-			continue
-		}
-		for _, list := range []containers{managed.Spec.Init, managed.Spec.Main} {
-			for _, container := range list {
-				for key := range container.Env {
-					var variable corev1.EnvVar
-					if len(key) > len("k:") && json.Unmarshal([]byte(key[len("k:"):]), &variable) == nil {
-						own.Insert(variable.Name)
-					}
-				}
-			}
-		}
-	}
-	return own
 }

@@ -26,8 +26,13 @@ import (
 	"outrigger.dev/outrigger/proxy/podwrite"
 )
 
-// standInLabel marks a claim that asks for nothing, and is there only to be found.
+// standInLabel marks a claim that is there only to be found.
 const standInLabel = "outrigger.dev/stand-in"
+
+// unmeetable keeps a local pod that names a stand-in from running with no device.
+var unmeetable = resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{
+	{Name: "none", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: "stand-in.outrigger.dev"}},
+}}}
 
 // Controller looks after the proxy pods that have claims.
 type Controller struct {
@@ -105,7 +110,7 @@ func (c *Controller) keepStandIn(ctx context.Context, pod *corev1.Pod, name stri
 	case apierrors.IsNotFound(err):
 		_, err = claims.Create(ctx, &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: map[string]string{standInLabel: "true"}, OwnerReferences: []metav1.OwnerReference{owner},
-		}}, metav1.CreateOptions{})
+		}, Spec: unmeetable}, metav1.CreateOptions{})
 		return client.IgnoreNotFound(err) // The source does not serve claims.
 	case err == nil && metav1.HasLabel(claim.ObjectMeta, standInLabel) && !slices.Contains(claim.OwnerReferences, owner):
 		// API types always encode.

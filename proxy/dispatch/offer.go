@@ -61,7 +61,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 }
 
 func (d *Dispatcher) send(ctx context.Context, l *lane, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon) error {
-	objects, err := l.outpost.Prepare(ctx, pod, func() { l.progressed(chaperon.Name) })
+	objects, err := l.outpost.Prepare(ctx, pod, chaperon, func() { l.progressed(chaperon.Name) })
 	if err != nil {
 		return err
 	}

@@ -62,9 +62,12 @@ func (r *record) statedInSpec(pod *corev1.Pod) []corev1.Toleration {
 	return nil
 }
 
-// restatesSelector allows for both kinds of apply: one merges the map, and the other replaces it.
+// restatesSelector allows for both kinds of apply: one replaces the map, and the other merges it. A
+// merge lacks what admission added to the manifest's.
 func restatesSelector(edited, old, written map[string]string) bool {
-	return maps.Equal(edited, written) || maps.Equal(edited, labels.Merge(old, written))
+	restated := maps.Clone(written)
+	maps.DeleteFunc(restated, func(key, value string) bool { return edited[key] != value })
+	return maps.Equal(edited, written) || maps.Equal(edited, labels.Merge(old, restated))
 }
 
 // restatesAffinity goes list by list, as an apply replaces only those that the manifest has.

@@ -19,6 +19,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/ledger"
 )
@@ -159,8 +160,8 @@ func (o *Outpost) unaffected(before, after *ledger.Entry) (unaffected bool) {
 
 // Prepare puts what a pod needs into the target, and names the target's own objects that stand in
 // for the source's. An error of type *copies.Refusal means that the pod should go elsewhere. It
-// calls progress after each step.
-func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, progress func()) (standIns []string, err error) {
+// calls progress after each step, and notes in the chaperon which injections those objects displace.
+func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon, progress func()) (standIns []string, err error) {
 	if o.session.Member().Spec.Self {
 		return nil, nil
 	}
@@ -185,10 +186,14 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, progress func())
 	for i, ref := range needs {
 		switch r := &records[i]; {
 		case kinds[ref.Kind].accessory:
-		case r.standIn && onlyForInjections(pod, ref):
-			standIns = append(standIns, ref.String())
 		case r.refusal != nil:
-			return nil, r.refusal
+			// The chaperon says which injection would get the target's own object, so that the agent replaces it or declines.
+			user := soleUser(pod, ref, chaperon.Spec.Injections)
+			if !r.standIn || user == "" || !o.session.State().Summary.ReplacesInjections {
+				return nil, r.refusal
+			}
+			chaperon.Spec.DisplacedInjections = append(chaperon.Spec.DisplacedInjections, user)
+			standIns = append(standIns, ref.String())
 		case r.standIn && r.original == "" && copies.Early(pod, time.Now()):
 			return nil, copies.ErrEarly
 		case r.standIn:

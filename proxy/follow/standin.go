@@ -11,7 +11,6 @@ import (
 	"outrigger.dev/outrigger/internal/injection"
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
 )
 
 // JudgeStandIn says why an object that the target has, and that is not our copy, may not stand
@@ -42,9 +41,13 @@ func sameIdentity(original, copied *unstructured.Unstructured, excludedKeys []st
 	return maps.Equal(copies.CopiedAnnotations(ours), copies.CopiedAnnotations(copied))
 }
 
-// onlyForInjections reports whether a pod needs an object only for what admission added, such as a
-// mesh's root certificate. A target's own is then the right one.
-func onlyForInjections(pod *corev1.Pod, ref copies.Ref) bool {
-	_, injected := election.ForTarget(pod)
-	return len(injected) > 0 && !slices.Contains(copies.ReferredToBy(injection.Without(pod, injected...)), ref)
+// soleUser returns the injection without which a pod would not need an object, such as a mesh's
+// root certificate, or "".
+func soleUser(pod *corev1.Pod, ref copies.Ref, injected []v1alpha1.Injection) string {
+	for _, row := range injected {
+		if !slices.Contains(copies.ReferredToBy(injection.Without(pod, row)), ref) {
+			return row.Name
+		}
+	}
+	return ""
 }

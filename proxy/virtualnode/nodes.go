@@ -40,6 +40,8 @@ type Nodes struct {
 	// lifetime bounds the kubelets, which outlive the calls that start them.
 	lifetime context.Context
 	source   *source
+	// providerIDSet says that the operator chose it.
+	providerIDSet bool
 
 	mu       sync.Mutex
 	kubelets map[string]*kubelet
@@ -51,7 +53,7 @@ type Nodes struct {
 // provider ID, theirs has the form of the real nodes'.
 func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters.NodeLister, providerID string) *Nodes {
 	return &Nodes{
-		client: clientset, cached: lister, lifetime: ctx, source: &source{client: clientset, providerID: providerID},
+		client: clientset, cached: lister, lifetime: ctx, source: &source{client: clientset, providerID: providerID}, providerIDSet: providerID != "",
 		kubelets: map[string]*kubelet{}, departed: map[string]*corev1.Node{},
 	}
 }
@@ -73,9 +75,13 @@ func (n *Nodes) Sync(ctx context.Context, target *Target) (outcome Outcome, err 
 	if err != nil {
 		return outcome, err
 	}
+	if n.providerIDSet && node.Spec.ProviderID != "" && node.Spec.ProviderID != target.providerID {
+		// It cannot change, so the node is replaced. Its event brings the next call.
+		return outcome, n.client.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(node.UID))})
+	}
 	now := time.Now()
 	updated := node.DeepCopy()
-	updated.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, target.providerID) // It cannot change.
+	updated.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, target.providerID)
 	updated.Spec.Taints = target.taints(node.Spec.Taints, now)
 	metav1.SetMetaDataLabel(&updated.ObjectMeta, v1alpha1.VirtualNodeLabel, "true")
 	if !slices.Contains(updated.Finalizers, finalizer) {

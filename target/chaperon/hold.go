@@ -57,7 +57,7 @@ func (r *reconciler) admit(ctx context.Context, chaperon *v1alpha1.PodChaperon, 
 	} else if missing != nil {
 		return nil, unfit{missing}
 	}
-	pod, err := r.withOwnInjections(ctx, pod, chaperon.Spec.Injections)
+	pod, err := r.withOwnInjections(ctx, pod, chaperon.Spec.Injections, chaperon.Spec.DisplacedInjections)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (r *reconciler) try(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 }
 
 // withOwnInjections takes out what the source injected, where this cluster injects its own or it cannot work here.
-func (r *reconciler) withOwnInjections(ctx context.Context, pod *corev1.Pod, injected []v1alpha1.Injection) (*corev1.Pod, error) {
+func (r *reconciler) withOwnInjections(ctx context.Context, pod *corev1.Pod, injected []v1alpha1.Injection, displaced []string) (*corev1.Pod, error) {
 	if len(injected) == 0 {
 		return pod, nil
 	}
@@ -106,6 +106,8 @@ func (r *reconciler) withOwnInjections(ctx context.Context, pod *corev1.Pod, inj
 		replaced := injection.Has(&admitted.Spec, row)
 		if replaced || row.SourceOnly {
 			leftOut = append(leftOut, row)
+		} else if slices.Contains(displaced, row.Name) {
+			return nil, unfit{fmt.Errorf("it has its own objects for %s, which differ from the source's, and does not inject %[1]s into this pod: turn that on in its namespace there", row.Name)}
 		}
 		if !replaced && row.SourceOnly && row.Identity {
 			if own, err := r.hasOwnAccount(ctx, admitted); err != nil {

@@ -81,7 +81,7 @@ func (k *Keeper) Provide(ctx context.Context, chaperon *v1alpha1.PodChaperon, po
 	}
 	described := chaperon.Spec.RuntimeClass
 	if described == nil {
-		return nil, nil
+		return k.checkNotCopied(ctx, ptr.Deref(pod.Spec.RuntimeClassName, ""))
 	}
 	wanted := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: ptr.Deref(pod.Spec.RuntimeClassName, ""), Labels: marks}, Handler: described.Handler}
 	if described.Overhead != nil {
@@ -92,6 +92,15 @@ func (k *Keeper) Provide(ctx context.Context, chaperon *v1alpha1.PodChaperon, po
 	have := &nodev1.RuntimeClass{}
 	err = k.client.Get(ctx, client.ObjectKeyFromObject(wanted), have)
 	return k.provide(ctx, "RuntimeClass", wanted, have, err, k.policy.forbidsRuntimes(), have.Handler == wanted.Handler && equality.Semantic.DeepEqual(have.Overhead, wanted.Overhead))
+}
+
+// checkNotCopied keeps a pod from a sandbox that only another source has vouched for.
+func (k *Keeper) checkNotCopied(ctx context.Context, name string) (missing, err error) {
+	var class nodev1.RuntimeClass
+	if err := k.client.Get(ctx, client.ObjectKey{Name: name}, &class); err != nil || !isCopy(&class) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return fmt.Errorf("it has no RuntimeClass %s of its own: create it there", name), nil
 }
 
 // provide takes the outcome of reading a class, why it may not be copied or "", and whether the two are alike.
@@ -107,6 +116,8 @@ func (k *Keeper) provide(ctx context.Context, kind string, wanted, have client.O
 		return nil, cmp.Or(client.IgnoreAlreadyExists(k.client.Create(ctx, wanted)), ErrSettling)
 	case !alike && have.GetLabels()[v1alpha1.SourceIDLabel] != wanted.GetLabels()[v1alpha1.SourceIDLabel]:
 		return fmt.Errorf("it has another source's %s %s, which differs from this one's: rename one of them", kind, wanted.GetName()), nil
+	case !alike && time.Since(have.GetCreationTimestamp().Time) < 4*settling:
+		return nil, ErrSettling // The pod that it was made for has its turn first.
 	case !alike:
 		// A class cannot change, and its pods do not need it once they are admitted.
 		return nil, cmp.Or(k.remove(ctx, have), ErrSettling)

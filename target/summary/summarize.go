@@ -59,6 +59,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		KubernetesVersion:    opts.KubernetesVersion,
 		AgentVersion:         opts.AgentVersion,
 		AgentLease:           opts.AgentLease,
+		ReplacesInjections:   true,
 		Cloud:                inv.cloud(previous.Cloud),
 		PublishingNamespaces: previous.PublishingNamespaces,
 		Nodes:                int32(len(inv.usable)),

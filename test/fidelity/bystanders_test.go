@@ -107,5 +107,7 @@ func TestAVirtualNodeLooksLikeTheSourcesOwn(t *testing.T) {
 		f.Await(f.Source, node, "has a provider ID and a version", func() error {
 			return fixture.Want(node.Spec.ProviderID == fmt.Sprintf(test.want, node.Name) && node.Status.NodeInfo.KubeletVersion != "", "it has %+v", node)
 		})
+		joined := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fixture.NodeOf(one)}}
+		f.Await(f.Source, joined, "has one too", func() error { return fixture.Contains(joined.Spec.ProviderID, fmt.Sprintf(test.want, joined.Name)) })
 	}
 }

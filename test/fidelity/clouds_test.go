@@ -77,6 +77,10 @@ JSONPatch{op: "add", path: "/spec/volumes/-", value: Object.spec.volumes{name: "
 		t.Errorf("the delegate has %+v", containers)
 	}
 	awaitReady(f, f.Source, pod, true)
+
+	t.Log("The source's does not get another mesh's certificate")
+	f.Create(two, &corev1.ConfigMap{ObjectMeta: f.Meta("istio-ca-root-cert"), Data: map[string]string{"root-cert.pem": two.Name}})
+	f.AwaitMessage(f.Submit("kept", fixture.OnlyIn(two)), "does not inject Istio")
 }
 
 func TestAPodFromGKERunsElsewhere(t *testing.T) {

@@ -130,6 +130,8 @@ func TestANamedNodeIsTheKubeletsToJudge(t *testing.T) {
 	if delegate.Spec.NodeName != "target-2-cpu-1" {
 		t.Errorf("the delegate is on %s", delegate.Spec.NodeName)
 	}
+	move := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"nodeName": "target-2-cpu-2"}}`))
+	f.Must(fixture.Contains(fmt.Sprint(two.Client.Patch(f.Ctx, &v1alpha1.PodChaperon{ObjectMeta: f.Meta(delegate.Name)}, move)), "nodeName is immutable"))
 	// The lab's kubelet admits everything.
 	f.Must(two.Client.Status().Patch(f.Ctx, delegate, client.RawPatch(types.MergePatchType, []byte(`{"status": {"phase": "Failed", "reason": "OutOfgpu"}}`))))
 	f.AwaitPhase(pod, corev1.PodFailed)

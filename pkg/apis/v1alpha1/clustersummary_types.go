@@ -49,6 +49,10 @@ type ClusterSummaryStatus struct {
 	// +optional
 	AgentLease *LeaseReference `json:"agentLease,omitempty"`
 
+	// ReplacesInjections says that the agent heeds a chaperon's injections.
+	// +optional
+	ReplacesInjections bool `json:"replacesInjections,omitempty"`
+
 	// Cloud is the scheme that the nodes' provider IDs share, such as aws, azure or gce,
 	// or else "unknown".
 	// +optional

@@ -37,6 +37,7 @@ type PodChaperon struct {
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.release) || has(self.release) && self.release == oldSelf.release",message="release cannot change once it is set"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.withdraw) || !oldSelf.withdraw || has(self.withdraw) && self.withdraw",message="a withdrawal cannot be undone"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.stop) || has(self.stop)",message="a stop cannot be undone"
+// +kubebuilder:validation:XValidation:rule="self.?nodeName == oldSelf.?nodeName",message="nodeName is immutable"
 type PodChaperonSpec struct {
 	// Source names the proxy pod.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="source is immutable"
@@ -79,6 +80,12 @@ type PodChaperonSpec struct {
 	// +optional
 	// +listType=atomic
 	Injections []Injection `json:"injections,omitempty"`
+
+	// DisplacedInjections names those that would get this cluster's own objects in place of the source's.
+	// The pod is declined unless they are replaced.
+	// +optional
+	// +listType=atomic
+	DisplacedInjections []string `json:"displacedInjections,omitempty"`
 
 	// Revision tells the states of the proxy pod apart that make a difference here.
 	// +optional

@@ -758,6 +758,11 @@ func (in *PodChaperonSpec) DeepCopyInto(out *PodChaperonSpec) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.DisplacedInjections != nil {
+		in, out := &in.DisplacedInjections, &out.DisplacedInjections
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Update != nil {
 		in, out := &in.Update, &out.Update
 		*out = new(runtime.RawExtension)

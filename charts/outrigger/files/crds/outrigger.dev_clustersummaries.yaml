@@ -321,6 +321,10 @@ spec:
                 maxItems: 1024
                 type: array
                 x-kubernetes-list-type: set
+              replacesInjections:
+                description: ReplacesInjections says that the agent heeds a chaperon's
+                  injections.
+                type: boolean
               sources:
                 description: Sources says what each source's delegates request.
                 items:

@@ -76,6 +76,14 @@ spec:
             description: PodChaperonSpec is the offer. What the source has said, it
               cannot take back.
             properties:
+              displacedInjections:
+                description: |-
+                  DisplacedInjections names those that would get this cluster's own objects in place of the source's.
+                  The pod is declined unless they are replaced.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               gang:
                 description: Gang is the PodGroup that the pod belongs to. The agent
                   makes a copy of it.
@@ -405,6 +413,8 @@ spec:
                 && self.withdraw'
             - message: a stop cannot be undone
               rule: '!has(oldSelf.stop) || has(self.stop)'
+            - message: nodeName is immutable
+              rule: self.?nodeName == oldSelf.?nodeName
           status:
             description: PodChaperonStatus is the target's answer.
             properties:
