@@ -131,6 +131,23 @@ e2e-skew: bin/kubernetes-1.30 bin/kubernetes-1.34 build ## Test with older relea
 e2e-containers: bin/kubernetes-1.34 build bin/metrics-server ## Test with a real kubelet, the image and Helm; needs root
 	$(E2E_TEST) ./test/e2e/containers ./test/e2e/install
 
+SPECS      ?= \[Conformance\]
+SPEC_PROCS ?= 10
+
+# The regexp goes by way of the environment, where no shell reads it.
+.PHONY: conformance conformance-sample
+conformance: export OUTRIGGER_SPECS = $(value SPECS)
+conformance: bin/kubernetes-1.34 build bin/conformance/specs ## Run Kubernetes' own specs that match SPECS, with every pod elected; needs root
+	go test -C test/e2e/conformance -timeout 0 -v -procs $(SPEC_PROCS)
+
+conformance-sample: bin/kubernetes-1.34 build bin/conformance/specs ## Run a few of those specs
+	go test -C test/e2e/conformance -timeout 20m -v -procs $(SPEC_PROCS) -sample
+
+# The specs mostly wait, and compile sooner without optimization.
+bin/conformance/specs: $(wildcard hack/tools/conformance/*)
+	$(call compile,the conformance specs,go build -C hack/tools/conformance -ldflags '-s -w' -o '$(CURDIR)/$(@D)/' tool && \
+	  go test -C hack/tools/conformance -c -vet=off -ldflags '-s -w' -gcflags 'k8s.io/kubernetes/test/e2e/...=-N -l' -o '$(CURDIR)/$@' && touch $@)
+
 # kubernetes-server brings the kubelet too. Make would take a partial directory for a whole one.
 bin/kubernetes-%:
 	@command -v micromamba >/dev/null || { \

@@ -1,4 +1,4 @@
-// Package oci writes a container image of one layer as an archive. The archive is an OCI image
+// Package oci writes a container image as an archive. The archive is an OCI image
 // layout with Docker's manifest.json beside it, so that containerd, Docker and Podman all load it.
 package oci
 
@@ -28,6 +28,9 @@ type Image struct {
 	Architecture string
 	User         string
 	Entrypoint   []string
+	Cmd          []string
+	// Base, if set, is a layer under Files. A runtime stores it once for all images that have it.
+	Base map[string]File
 	// Files has relative paths for keys. Root owns them all, and their parents are implied.
 	Files map[string]File
 }
@@ -51,10 +54,6 @@ func (image Image) Write(w io.Writer) error {
 	}
 	name := repository + ":" + tag
 
-	var layer bytes.Buffer
-	if err := writeTar(&layer, image.Files); err != nil {
-		return err
-	}
 	files := map[string]File{}
 	add := func(kind string, data []byte) (descriptor object, file string) {
 		sum := sha256.Sum256(data)
@@ -62,13 +61,23 @@ func (image Image) Write(w io.Writer) error {
 		files[file] = File{Mode: 0o644, Data: data}
 		return object{"mediaType": mediaType + kind, "digest": fmt.Sprintf("sha256:%x", sum), "size": len(data)}, file
 	}
-	layerDescriptor, layerFile := add("layer.v1.tar", layer.Bytes())
-	configDescriptor, configFile := add("config.v1+json", encode(image.config(layerDescriptor["digest"])))
+	var layers []object
+	var layerFiles []string
+	var digests []any
+	for _, content := range image.layers() {
+		var layer bytes.Buffer
+		if err := writeTar(&layer, content); err != nil {
+			return err
+		}
+		descriptor, file := add("layer.v1.tar", layer.Bytes())
+		layers, layerFiles, digests = append(layers, descriptor), append(layerFiles, file), append(digests, descriptor["digest"])
+	}
+	configDescriptor, configFile := add("config.v1+json", encode(image.config(digests)))
 	manifest, _ := add("manifest.v1+json", encode(object{
 		"schemaVersion": 2,
 		"mediaType":     mediaType + "manifest.v1+json",
 		"config":        configDescriptor,
-		"layers":        []object{layerDescriptor},
+		"layers":        layers,
 	}))
 	manifest["platform"] = object{"os": "linux", "architecture": image.Architecture}
 	manifest["annotations"] = object{"io.containerd.image.name": name, "org.opencontainers.image.ref.name": tag}
@@ -76,21 +85,29 @@ func (image Image) Write(w io.Writer) error {
 	for file, content := range (object{
 		"oci-layout":    object{"imageLayoutVersion": "1.0.0"},
 		"index.json":    object{"schemaVersion": 2, "mediaType": mediaType + "index.v1+json", "manifests": []object{manifest}},
-		"manifest.json": []object{{"Config": configFile, "RepoTags": []string{name}, "Layers": []string{layerFile}}},
+		"manifest.json": []object{{"Config": configFile, "RepoTags": []string{name}, "Layers": layerFiles}},
 	}) {
 		files[file] = File{Mode: 0o644, Data: encode(content)}
 	}
 	return writeTar(w, files)
 }
 
-func (image Image) config(layerDigest any) object {
+func (image Image) layers() []map[string]File {
+	if image.Base == nil {
+		return []map[string]File{image.Files}
+	}
+	return []map[string]File{image.Base, image.Files}
+}
+
+func (image Image) config(layerDigests []any) object {
 	return object{
 		"os":           "linux",
 		"architecture": image.Architecture,
-		"rootfs":       object{"type": "layers", "diff_ids": []any{layerDigest}},
+		"rootfs":       object{"type": "layers", "diff_ids": layerDigests},
 		"config": object{
 			"User":       image.User,
 			"Entrypoint": image.Entrypoint,
+			"Cmd":        image.Cmd,
 			// Docker gives these two to an image that is built from scratch.
 			"Env":        []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 			"WorkingDir": "/",
@@ -133,6 +150,9 @@ func writeTar(w io.Writer, files map[string]File) error {
 
 func (f File) entry(name string) (header *tar.Header, data []byte) {
 	header = &tar.Header{Name: name, Mode: int64(f.Mode.Perm()), ModTime: time.Unix(0, 0)}
+	if f.Mode&fs.ModeSetuid != 0 {
+		header.Mode |= 0o4000
+	}
 	switch f.Mode.Type() {
 	case fs.ModeDir:
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"

@@ -32,8 +32,7 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 
 [plugins."io.containerd.grpc.v1.cri".containerd]
-# Only recent kernels put an overlay on tmpfs in a user namespace.
-snapshotter = "native"
+snapshotter = %q
 
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = %q
@@ -43,7 +42,7 @@ conf_dir = %q
 const cniConfig = `{
   "cniVersion": "1.0.0",
   "name": "pods",
-  "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}]
+  "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}%s]
 }`
 
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
@@ -52,8 +51,9 @@ address: %q
 containerRuntimeEndpoint: unix://%s
 authentication: {x509: {clientCAFile: %q}}
 podLogsDir: %q
-# A changed ConfigMap or Secret reaches a volume this soon, not in a minute.
-syncFrequency: 1s
+syncFrequency: %s
+clusterDNS: [%s]
+clusterDomain: %q
 
 featureGates: {KubeletInUserNamespace: true}
 enforceNodeAllocatable: []
@@ -76,9 +76,10 @@ func (n *Node) writeConfig() error {
 	}
 	admin := n.Cluster.Config
 	return errors.Join(
-		os.WriteFile(containerdFile, fmt.Appendf(nil, containerdConfig, pauseImage, cniDir(), filepath.Dir(cniFile)), 0o600),
-		os.WriteFile(cniFile, fmt.Appendf(nil, cniConfig, podSubnet), 0o600),
-		os.WriteFile(kubeletFile, fmt.Appendf(nil, kubeletConfig, Address, containerdSocket, authorityFile, n.Cluster.LogPath("pods")), 0o600),
+		os.WriteFile(containerdFile, fmt.Appendf(nil, containerdConfig, pauseImage, n.options.snapshotter(), cniDir(), filepath.Dir(cniFile)), 0o600),
+		os.WriteFile(cniFile, fmt.Appendf(nil, cniConfig, podSubnet, n.options.morePlugins()), 0o600),
+		os.WriteFile(kubeletFile, fmt.Appendf(nil, kubeletConfig, Address, containerdSocket, authorityFile, n.Cluster.LogPath("pods"),
+			n.options.syncFrequency(), n.options.ClusterDNS, n.options.clusterDomain()), 0o600),
 		os.WriteFile(authorityFile, admin.CAData, 0o600),
 		clientcmd.WriteToFile(clientcmdapi.Config{
 			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: admin.Host, CertificateAuthority: authorityFile}},

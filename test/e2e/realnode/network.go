@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -26,11 +27,28 @@ func (*Node) Expose(cluster *lab.Cluster) (string, error) {
 	return "https://" + address, err
 }
 
+// Route stands in for kube-proxy for one TCP port of a Service, until the listener is closed.
+// Each connection goes to the address that endpoint then returns.
+func (*Node) Route(ip string, port int32, endpoint func() (string, error)) (net.Listener, error) {
+	if err := run("ip", "address", "replace", ip+"/32", "dev", "lo"); err != nil {
+		return nil, err
+	}
+	return listen(net.JoinHostPort(ip, fmt.Sprint(port)), endpoint)
+}
+
 // forward leads an address to a cluster's API server, for as long as the process lives.
 func forward(address string, cluster *lab.Cluster) (string, error) {
-	listener, err := net.Listen("tcp", address)
+	listener, err := listen(address, func() (string, error) { return strings.TrimPrefix(cluster.Config.Host, "https://"), nil })
 	if err != nil {
 		return "", err
+	}
+	return listener.Addr().String(), nil
+}
+
+func listen(address string, endpoint func() (string, error)) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
 	}
 	go func() {
 		defer listener.Close()
@@ -39,15 +57,19 @@ func forward(address string, cluster *lab.Cluster) (string, error) {
 			if err != nil {
 				return
 			}
-			go relay(client, strings.TrimPrefix(cluster.Config.Host, "https://"))
+			go relay(client, endpoint)
 		}
 	}()
-	return listener.Addr().String(), nil
+	return listener, nil
 }
 
 // relay joins a client to a server until either is done. TLS has no use for half a connection.
-func relay(client net.Conn, address string) {
+func relay(client net.Conn, endpoint func() (string, error)) {
 	defer client.Close()
+	address, err := endpoint()
+	if err != nil {
+		return
+	}
 	server, err := net.Dial("tcp", address)
 	if err != nil {
 		return

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -40,6 +41,7 @@ var taint = corev1.Taint{Key: lab.PoolLabel, Value: pool, Effect: corev1.TaintEf
 type Node struct {
 	Name    string
 	Cluster *lab.Cluster
+	options Options
 }
 
 // Main is fixture.Main in the namespaces, with a real node in the cluster of that name.
@@ -63,13 +65,18 @@ var added atomic.Bool
 
 // Add starts the node, and waits until pods can be scheduled to it. It ends with the lab.
 func Add(ctx context.Context, cluster *lab.Cluster) (*Node, error) {
+	return AddWith(ctx, cluster, Options{})
+}
+
+// AddWith is Add for a node that differs from the usual one.
+func AddWith(ctx context.Context, cluster *lab.Cluster, options Options) (*Node, error) {
 	if !isolated {
 		return nil, errors.New("a kubelet would change the host: call realnode.Isolate first")
 	}
 	if added.Swap(true) {
 		return nil, errors.New("a process can have only one real node")
 	}
-	n := &Node{Name: cluster.Name + "-" + pool, Cluster: cluster}
+	n := &Node{Name: cluster.Name + "-" + pool, Cluster: cluster, options: options}
 	if err := n.writeConfig(); err != nil {
 		return nil, err
 	}
@@ -83,11 +90,14 @@ func Add(ctx context.Context, cluster *lab.Cluster) (*Node, error) {
 }
 
 func (n *Node) startContainerd(ctx context.Context) error {
-	path, err := exec.LookPath("containerd")
+	path, err := exec.LookPath("env")
 	if err != nil {
 		return err
 	}
-	err = n.Cluster.StartComponent(ctx, Containerd, path, []string{"--config=" + containerdFile}, func(ctx context.Context) error {
+	// Nothing listens there, so a pull fails at once and looks up no registry.
+	const closed = "http://127.0.0.1:1"
+	args := []string{"HTTPS_PROXY=" + closed, "HTTP_PROXY=" + closed, "NO_PROXY=", "no_proxy=", "containerd", "--config=" + containerdFile}
+	err = n.Cluster.StartComponent(ctx, Containerd, path, args, func(ctx context.Context) error {
 		// ctr would wait long for a socket that a dead containerd never makes.
 		if _, err := os.Stat(containerdSocket); err != nil {
 			return err
@@ -106,16 +116,19 @@ func (n *Node) startKubelet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return n.Cluster.StartComponent(ctx, Kubelet, path, []string{
+	args := []string{
 		"--config=" + kubeletFile,
 		"--kubeconfig=" + kubeconfigFile,
 		"--hostname-override=" + n.Name,
 		"--node-ip=" + Address,
 		fmt.Sprintf("--node-labels=%s=%s,%s=%s", lab.PoolLabel, pool, corev1.LabelTopologyRegion, n.Cluster.Region),
-		"--register-with-taints=" + taint.ToString(),
 		// Its collector counts a container that is about to start as dead, and would then drop the previous one with its log.
 		"--maximum-dead-containers-per-container=2",
-	}, n.checkSchedulable)
+	}
+	if !n.options.Untainted {
+		args = append(args, "--register-with-taints="+taint.ToString())
+	}
+	return n.Cluster.StartComponent(ctx, Kubelet, path, args, n.checkSchedulable)
 }
 
 func (n *Node) checkSchedulable(ctx context.Context) error {
@@ -129,5 +142,6 @@ func (n *Node) checkSchedulable(ctx context.Context) error {
 		}
 	}
 	// A new node has the not-ready taint from the start.
-	return fixture.Want(len(node.Spec.Taints) == 1, "it has the taints %v", node.Spec.Taints)
+	foreign := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return !t.MatchTaint(&taint) })
+	return fixture.Want(!foreign, "it has the taints %v", node.Spec.Taints)
 }

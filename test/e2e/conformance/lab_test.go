@@ -1,0 +1,46 @@
+package conformance
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubernetes/pkg/apis/scheduling"
+
+	"outrigger.dev/outrigger/test/e2e/realnode"
+	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
+)
+
+// startLab starts a source and a target whose only node is real, and has the specs' images.
+func startLab(t *testing.T) *lab.Lab {
+	l := fixture.Start(t, lab.Options{
+		Targets:  1,
+		SkipJoin: true,
+		TargetValues: lab.Values{"target": lab.Values{
+			"createNamespaces": true,
+			"copyClasses":      lab.Values{"maxPriority": scheduling.HighestUserDefinablePriority, "runtimeClasses": true},
+		}},
+	})
+	ctx, target := t.Context(), l.Targets[0]
+	for _, cluster := range l.Clusters() {
+		simulated := metav1.ListOptions{LabelSelector: lab.PoolLabel + "=" + lab.CPU.Pool}
+		must(t, cluster.Clientset.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, simulated))
+	}
+	node, err := realnode.AddWith(ctx, target, realnode.Options{
+		Untainted:     true,
+		HostPorts:     true,
+		Overlay:       true,
+		SyncFrequency: 10 * time.Second,
+		ClusterDNS:    "172.30.0.10", // nothing answers there
+	})
+	must(t, err)
+	importImages(t, node)
+	addTwin(t, l.Source, node)
+	must(t, l.Join(ctx, target))
+	mirrorNodeEdits(t, l.Source, node)
+	for _, cluster := range l.Clusters() {
+		routeWebhooks(t, cluster, node)
+	}
+	return l
+}
