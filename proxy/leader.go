@@ -87,17 +87,18 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		return err
 	}
 	l.dispatcher, err = dispatch.New(dispatch.Options{
-		Client:       cluster.Client,
-		Informers:    l.pods.Informers,
-		Pods:         l.pods.Proxies,
-		Recorder:     mgr.GetEventRecorder(names.Proxy),
-		Fleet:        l.fleet,
-		Ledger:       l.ledger,
-		Follower:     follower,
-		Volumes:      volumes,
-		Declared:     targets.Declared(ctx, l.declared),
-		ClusterName:  cmp.Or(options.ClusterName, string(cluster.ID)),
-		DrainTimeout: options.DrainTimeout,
+		Client:          cluster.Client,
+		Informers:       l.pods.Informers,
+		Pods:            l.pods.Proxies,
+		Recorder:        mgr.GetEventRecorder(names.Proxy),
+		KubeletRecorder: mgr.GetEventRecorder("kubelet"),
+		Fleet:           l.fleet,
+		Ledger:          l.ledger,
+		Follower:        follower,
+		Volumes:         volumes,
+		Declared:        targets.Declared(ctx, l.declared),
+		ClusterName:     cmp.Or(options.ClusterName, string(cluster.ID)),
+		DrainTimeout:    options.DrainTimeout,
 	})
 	if err != nil {
 		return err

@@ -42,9 +42,11 @@ type Options struct {
 	Client    kubernetes.Interface
 	Informers informers.SharedInformerFactory
 	Recorder  events.EventRecorder
-	Fleet     *fleet.Fleet
-	Follower  *follow.Follower
-	Volumes   *volume.Keeper
+	// KubeletRecorder passes on a kubelet's events under its name, by which tools select them.
+	KubeletRecorder events.EventRecorder
+	Fleet           *fleet.Fleet
+	Follower        *follow.Follower
+	Volumes         *volume.Keeper
 	// Ledger is kept current by the dispatcher.
 	Ledger *ledger.Ledger
 	// Pods holds every proxy pod, finished ones too.

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -11,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -23,7 +25,11 @@ func (d *Dispatcher) record(pod *corev1.Pod, step protocol.PodStep) {
 		d.event(pod, corev1.EventTypeNormal, "Scheduled", "Binding", fmt.Sprintf("Successfully assigned %s/%s to %s", pod.Namespace, pod.Name, step.Node))
 	case protocol.Explain:
 		before, after := podstatus.Condition(&pod.Status, corev1.PodScheduled), podstatus.Condition(step.Status, corev1.PodScheduled)
-		if before == nil || before.Message != after.Message {
+		switch {
+		case before != nil && before.Message == after.Message:
+		case strings.HasPrefix(after.Message, placement.Offered):
+			d.event(pod, corev1.EventTypeNormal, "Offered", "Scheduling", after.Message) // Nothing has failed yet.
+		default:
 			d.event(pod, corev1.EventTypeWarning, "FailedScheduling", "Scheduling", after.Message)
 		}
 	case protocol.Evict:
@@ -50,7 +56,7 @@ func (d *Dispatcher) passOnEvents(l *lane, name cache.ObjectName, before, after 
 			about := &corev1.ObjectReference{
 				APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, FieldPath: event.FieldPath,
 			}
-			d.Recorder.Eventf(about, nil, corev1.EventTypeNormal, event.Reason, "Running", "%s", where+event.Message)
+			d.KubeletRecorder.Eventf(about, nil, corev1.EventTypeNormal, event.Reason, "Running", "%s", where+event.Message)
 		}
 	}
 	for _, warning := range after.Status.Warnings {

@@ -21,7 +21,7 @@ const NoTargets = "No target serves this namespace: add one with `kubectl outrig
 
 // Unanswered is the explanation while a target that should have room is silent.
 func Unanswered(target string) string {
-	return "Offered to " + target + ". [" + target + ": no answer from its scheduler yet]"
+	return Offered + target + ". [" + target + ": no answer from its scheduler yet]"
 }
 
 // QuietPeriod is how long a pod may be on the move with no word of it.
@@ -99,9 +99,9 @@ func (a *Assessment) headline(choice *Choice) (headline string, focus Place) {
 	claim := standing.Claim
 	switch {
 	case claim == nil && choice != nil:
-		return "Offered to " + a.nameOf(choice.Place) + ".", choice.Place
+		return Offered + a.nameOf(choice.Place) + ".", choice.Place
 	case claim == nil && standing.Offer != nil:
-		return "Offered to " + a.nameOf(standing.Offer.Place) + ".", standing.Offer.Place
+		return Offered + a.nameOf(standing.Offer.Place) + ".", standing.Offer.Place
 	case claim == nil && standing.Predecessor != "":
 		return "Waiting for an earlier pod of this name to end in " + a.nameOf(Place{Node: standing.Predecessor}) + ".", Place{}
 	case claim == nil:
@@ -124,7 +124,7 @@ func (a *Assessment) headline(choice *Choice) (headline string, focus Place) {
 	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:
 		headline = "Waiting for " + name + ", until " + until + "."
 	default:
-		headline = "Offered to " + name + "."
+		headline = Offered + name + "."
 	}
 	return headline, claim.Place
 }
@@ -165,3 +165,6 @@ func answerOf(hold *Hold, scheduler string, now time.Time) string {
 func noScheduler(name string) string {
 	return fmt.Sprintf("no scheduler named %q answered there within %s", cmp.Or(name, corev1.DefaultSchedulerName), AnswerTimeout)
 }
+
+// Offered begins the message of a pod whose offer has yet to be answered.
+const Offered = "Offered to "

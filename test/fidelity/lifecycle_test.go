@@ -105,6 +105,7 @@ func TestTheKubeletsNormalEventsShow(t *testing.T) {
 		})
 	}
 	f.AwaitEvent(pod, "Pulling", "target-1: Pulling for main", "target-1: Pulling for helper")
+	f.Must(fixture.Contains(f.Kubectl("get", "events", "--field-selector", "source=kubelet"), "Pulling for main"))
 }
 
 func TestPodLevelResourcesAreResizedWhereNodesCan(t *testing.T) {

@@ -37,7 +37,7 @@ type PodChaperon struct {
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.release) || has(self.release) && self.release == oldSelf.release",message="release cannot change once it is set"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.withdraw) || !oldSelf.withdraw || has(self.withdraw) && self.withdraw",message="a withdrawal cannot be undone"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.stop) || has(self.stop)",message="a stop cannot be undone"
-// +kubebuilder:validation:XValidation:rule="self.?nodeName == oldSelf.?nodeName",message="nodeName is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.nodeName) == has(oldSelf.nodeName) && (!has(self.nodeName) || self.nodeName == oldSelf.nodeName)",message="nodeName is immutable"
 type PodChaperonSpec struct {
 	// Source names the proxy pod.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="source is immutable"

@@ -414,7 +414,8 @@ spec:
             - message: a stop cannot be undone
               rule: '!has(oldSelf.stop) || has(self.stop)'
             - message: nodeName is immutable
-              rule: self.?nodeName == oldSelf.?nodeName
+              rule: has(self.nodeName) == has(oldSelf.nodeName) && (!has(self.nodeName)
+                || self.nodeName == oldSelf.nodeName)
           status:
             description: PodChaperonStatus is the target's answer.
             properties:
