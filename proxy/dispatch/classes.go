@@ -11,12 +11,12 @@ import (
 )
 
 // priorityClassOf describes the class that a template names, if the source has it.
-func (d *Dispatcher) priorityClassOf(spec *corev1.PodSpec) *v1alpha1.PriorityClass {
+func (d *Dispatcher) priorityClassOf(spec *corev1.PodSpec, named bool) *v1alpha1.PriorityClass {
 	class, err := d.priorityClasses.Get(spec.PriorityClassName)
 	if err != nil {
 		return nil
 	}
-	return &v1alpha1.PriorityClass{Value: class.Value, PreemptionPolicy: class.PreemptionPolicy, GlobalDefault: class.GlobalDefault}
+	return &v1alpha1.PriorityClass{Value: class.Value, PreemptionPolicy: class.PreemptionPolicy, GlobalDefault: class.GlobalDefault && !named}
 }
 
 // runtimeClassOf describes the class that a template names, if the source has it.

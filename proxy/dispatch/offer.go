@@ -103,7 +103,7 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 	if translate.NeedsUpdate(pod) {
 		revision = ""
 	}
-	nodeName, injections := election.ForTarget(pod)
+	origins := election.OriginsOf(pod)
 	encoded, err := translate.Encode(template)
 	return &v1alpha1.PodChaperon{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
@@ -115,11 +115,11 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 			PodPatch: offer.Adaptation.Patch,
 			Revision: revision,
 
-			NodeName:       nodeName,
+			NodeName:       origins.NodeName,
 			ReadinessGated: len(pod.Spec.ReadinessGates) > 0,
-			PriorityClass:  d.priorityClassOf(&template.Spec),
+			PriorityClass:  d.priorityClassOf(&template.Spec, origins.OwnPriorityClass),
 			RuntimeClass:   d.runtimeClassOf(&template.Spec),
-			Injections:     injections,
+			Injections:     origins.Injections,
 		},
 	}, err
 }

@@ -3,6 +3,7 @@
 package election
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -39,6 +40,8 @@ type record struct {
 	Topology topology.Rules `json:"topology,omitzero"`
 	// Injections are what the source's admission added for its own cluster's sake.
 	Injections []v1alpha1.Injection `json:"injections,omitempty"`
+	// OwnPriorityClass says that the user named the PriorityClass, and admission did not.
+	OwnPriorityClass bool `json:"ownPriorityClass,omitempty"`
 }
 
 // gkeSchedulers begins the names that GKE gives to pods that name no scheduler.
@@ -91,7 +94,12 @@ func Elect(pod *corev1.Pod, profiles []string, injected ...v1alpha1.Injection) e
 		return err
 	}
 
-	// A copy of a proxy pod seems to have written all its variables itself, so the first word stands.
+	// A copy of a proxy pod seems to have written all its fields itself, so the first word stands.
+	if previous.Profile == "" {
+		next.OwnPriorityClass = slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:priorityClassName"`))
+		})
+	}
 	next.Injections = append(next.Injections, except(injected, next.Injections, func(a, b v1alpha1.Injection) bool { return a.Name == b.Name })...)
 
 	next.saveIn(pod)
@@ -147,11 +155,20 @@ func TopologyOf(pod *corev1.Pod) (topology.Rules, error) {
 	return saved.Topology, err
 }
 
-// ForTarget returns the node there that a proxy pod's author named, or "", and what the source's
-// admission injected. Restore reports a damaged record.
-func ForTarget(pod *corev1.Pod) (nodeName string, injections []v1alpha1.Injection) {
+// Origins is what a target needs to know of a pod, and cannot tell from its template.
+type Origins struct {
+	// NodeName is the node there that the user named, or "".
+	NodeName string
+	// OwnPriorityClass says that the user named the PriorityClass.
+	OwnPriorityClass bool
+	// Injections are what the source's admission added.
+	Injections []v1alpha1.Injection
+}
+
+// OriginsOf reads a proxy pod's record. Restore reports a damaged one.
+func OriginsOf(pod *corev1.Pod) Origins {
 	saved, _ := recordOf(pod)
-	return saved.nodeInTarget(), saved.Injections
+	return Origins{saved.nodeInTarget(), saved.OwnPriorityClass, saved.Injections}
 }
 
 func steersElection(annotation string) bool {

@@ -28,6 +28,7 @@ func TestTheSourcesDefaultPriorityClassNeedNotExistElsewhere(t *testing.T) {
 			t.Errorf("the delegate has the class %s", delegate.Spec.PriorityClassName)
 		}
 	}
+	f.AwaitMessage(f.Submit("named", fixture.OnlyIn(one), f.Spec("priorityClassName: "+f.Namespace)), "it has no PriorityClass "+f.Namespace)
 }
 
 func TestClassesAreCopiedWhereThatIsAllowed(t *testing.T) {

@@ -84,7 +84,7 @@ func TestRetriesDoNotRewriteThePod(t *testing.T) {
 	f.Must(err)
 	defer offers.Stop()
 	pod := f.Submit("pod", f.NeedsDevice(), f.AdmittedOnlyIn())
-	f.AwaitMessage(pod, "No target can take the pod", "[target-1, target-2, target-3: the pod is forbidden: pod rejected: RuntimeClass")
+	f.AwaitMessage(pod, "No target can take the pod", "[target-1, target-2, target-3: it has no RuntimeClass")
 
 	for ended := 0; ended < 3; {
 		if (<-offers.ResultChan()).Type == watch.Deleted {

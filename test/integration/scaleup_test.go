@@ -124,7 +124,7 @@ func TestRefusalElsewhereDoesNotCostTheCandidate(t *testing.T) {
 	candidate := f.Copies(pod, one)[0]
 
 	f.AddNode(two, f.DeviceShape(1))
-	f.AwaitMessage(pod, "Waiting for "+one.Name, "RuntimeClass", "not found")
+	f.AwaitMessage(pod, "Waiting for "+one.Name, "it has no RuntimeClass")
 	if _, now := f.AwaitCandidate(pod); now.UID != candidate.UID {
 		t.Error("the candidate was withdrawn for a target that refuses the pod")
 	}
@@ -184,7 +184,7 @@ func TestPreemptionHasVictimsInOneTargetOnly(t *testing.T) {
 	for _, target := range f.Targets {
 		f.AddDevices(target, 1)
 		// A victim that is slow to stop gives the pod time to try elsewhere, if it would.
-		resident := f.Submit(target.Name, f.NeedsDevice(), fixture.OnlyIn(target), fixture.Annotated(lab.StopAfterAnnotation, "2s"))
+		resident := f.Submit(target.Name, f.NeedsDevice(), fixture.OnlyIn(target), fixture.Annotated(lab.StopAfterAnnotation, "2s"), observed(f))
 		f.AwaitRunningIn(resident, target)
 		residents = append(residents, resident)
 	}

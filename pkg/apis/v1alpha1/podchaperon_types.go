@@ -150,7 +150,7 @@ type PriorityClass struct {
 	// PreemptionPolicy is as in a PriorityClass.
 	// +optional
 	PreemptionPolicy *corev1.PreemptionPolicy `json:"preemptionPolicy,omitempty"`
-	// GlobalDefault says that it is the source's default. Where it is missing, the pod gets that cluster's.
+	// GlobalDefault says that the pod has it only as the source's default. Where it is missing, the pod gets that cluster's.
 	// +optional
 	GlobalDefault bool `json:"globalDefault,omitempty"`
 }

@@ -129,7 +129,7 @@ func (s *story) followProxy(e, before Event) {
 	case before.Ended():
 	case e.Phase == corev1.PodSucceeded && delegate.Phase != corev1.PodSucceeded:
 		s.flag(FalseSuccess, e)
-	case e.Phase == corev1.PodFailed && !e.Deleting:
+	case (e.Phase == corev1.PodFailed || e.Disrupted && !before.Disrupted) && !e.Deleting:
 		s.flag(Failed, e)
 	}
 }

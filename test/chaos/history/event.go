@@ -45,6 +45,8 @@ type Event struct {
 	Node  string
 	Gated bool
 	Phase corev1.PodPhase
+	// Disrupted pods have the condition DisruptionTarget, which a proxy pod gets before it is deleted for its delegate.
+	Disrupted bool
 }
 
 // Ended reports whether a pod's phase is terminal.

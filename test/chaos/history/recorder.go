@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/lab"
 )
@@ -167,6 +168,7 @@ func decode(kind Kind, value []byte) (Event, error) {
 	err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), value, &pod)
 	e := eventFor(kind, cmp.Or(pod.Annotations[v1alpha1.SourcePodAnnotation], pod.Name), &pod.ObjectMeta)
 	e.Node, e.Gated, e.Phase = pod.Spec.NodeName, len(pod.Spec.SchedulingGates) > 0, pod.Status.Phase
+	e.Disrupted = podstatus.IsTrue(&pod.Status, corev1.DisruptionTarget)
 	return e, err
 }
 

@@ -1,12 +1,15 @@
 package conformance
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/e2e/realnode"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -37,6 +40,14 @@ func startLab(t *testing.T) *lab.Lab {
 	must(t, err)
 	importImages(t, node)
 	addTwin(t, l.Source, node)
+	// One spec creates its critical pod there.
+	for cluster, labels := range map[*lab.Cluster][]string{l.Source: {v1alpha1.EnabledLabel, v1alpha1.ElectAllLabel}, target: {v1alpha1.EnabledLabel}} {
+		for _, label := range labels {
+			patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: "true"}}}`, label)
+			_, err := cluster.Clientset.CoreV1().Namespaces().Patch(ctx, metav1.NamespaceSystem, types.MergePatchType, patch, metav1.PatchOptions{})
+			must(t, err)
+		}
+	}
 	must(t, l.Join(ctx, target))
 	mirrorNodeEdits(t, l.Source, node)
 	for _, cluster := range l.Clusters() {

@@ -300,8 +300,8 @@ spec:
                   as the source has it.
                 properties:
                   globalDefault:
-                    description: GlobalDefault says that it is the source's default.
-                      Where it is missing, the pod gets that cluster's.
+                    description: GlobalDefault says that the pod has it only as the
+                      source's default. Where it is missing, the pod gets that cluster's.
                     type: boolean
                   preemptionPolicy:
                     description: PreemptionPolicy is as in a PriorityClass.
