@@ -183,6 +183,8 @@ func TestPreemptionHasVictimsInOneTargetOnly(t *testing.T) {
 	var residents []*corev1.Pod
 	for _, target := range f.Targets {
 		f.AddDevices(target, 1)
+	}
+	for _, target := range f.Targets {
 		// A victim that is slow to stop gives the pod time to try elsewhere, if it would.
 		resident := f.Submit(target.Name, f.NeedsDevice(), fixture.OnlyIn(target), fixture.Annotated(lab.StopAfterAnnotation, "2s"), observed(f))
 		f.AwaitRunningIn(resident, target)
