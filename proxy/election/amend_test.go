@@ -1,8 +1,10 @@
 package election
 
 import (
+	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -18,4 +20,21 @@ func TestASelectorIsRestatedOnlyInItsOwnWords(t *testing.T) {
 		}
 		expect(t, edited, want, restatesSelector(selector, old, written))
 	}
+}
+
+func TestATimedTolerationHoldsOnTheVirtualNodeToo(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Tolerations: []corev1.Toleration{
+		{Key: "timed", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(5))},
+		{Key: "dedicated", Effect: corev1.TaintEffectNoExecute},
+	}}}
+	written := slices.Clone(pod.Spec.Tolerations)
+	if err := Elect(pod, []string{"proxy"}); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "the timed one", &written[0], FindToleration(pod.Spec.Tolerations, "timed"))
+	expect(t, "the other is left out", true, FindToleration(pod.Spec.Tolerations, "dedicated") == nil)
+	if err := Restore(pod); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "the delegate's", written, pod.Spec.Tolerations)
 }

@@ -3,6 +3,7 @@ package election
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -95,6 +96,13 @@ func (r record) onProxy() constraints {
 		tolerations = append(tolerations, corev1.Toleration{
 			Key: v1alpha1.UnreachableTaintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: patience.TolerationSeconds,
 		})
+	}
+	// One with a time says how long the pod may stay on a tainted node, and its node is the virtual one too.
+	for _, toleration := range r.Node.Tolerations {
+		own := toleration.Key == v1alpha1.UnreachableTaintKey || strings.HasPrefix(toleration.Key, "node.kubernetes.io/")
+		if toleration.TolerationSeconds != nil && toleration.Key != "" && !own && FindToleration(r.Cluster.Tolerations, toleration.Key) == nil {
+			tolerations = append(tolerations, toleration)
+		}
 	}
 	ours := constraints{NodeSelector: map[string]string{v1alpha1.VirtualNodeLabel: "true"}, Tolerations: tolerations}
 	return ours.and(r.Cluster)
