@@ -1,5 +1,5 @@
 // Package dispatch carries out the protocol for the source. It alone binds proxy
-// pods, and writes their status and their chaperons: the scheduler tells it what it wants,
+// pods, and writes their conditions and their chaperons: the scheduler tells it what it wants,
 // in memory, and reads back how things stand.
 //
 // Writes to the source have one queue, and each target has its own, so that a
