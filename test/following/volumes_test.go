@@ -65,7 +65,8 @@ func TestNoEditErasesATie(t *testing.T) {
 	f := parallel(t)
 	original, _ := runOnVolume(f)
 	replaced := f.Claim("data", f.Namespace)
-	replaced.Spec, replaced.ResourceVersion = original.Spec, original.ResourceVersion
+	// It names no version, as the volume controller goes on writing to a claim that is Bound.
+	replaced.Spec = original.Spec
 	f.Must(fixture.Contains(fmt.Sprint(f.Source.Client.Update(f.Ctx, replaced)), "the claim is tied to its volume in a target"))
 	out, _ := f.Try("kubectl", "annotate", "pvc", "data", v1alpha1.VolumeNodeAnnotation+"-", "--namespace", f.Namespace)
 	f.Must(fixture.Contains(out, "delete the claim and create it again"))
