@@ -102,7 +102,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	err = addWebhooks(serving, options, webhook.Options{Profiles: schedulerconfig.ProfileNames(cfg), Injections: injections, Pods: cluster.Client.CoreV1()})
+	err = addWebhooks(serving, options, webhook.Options{Profiles: schedulerconfig.ProfileNames(cfg), Injections: injections, Client: cluster.Client.CoreV1()})
 	if err != nil {
 		return err
 	}

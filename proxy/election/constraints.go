@@ -105,7 +105,7 @@ func (r record) onProxy() constraints {
 		}
 	}
 	ours := constraints{NodeSelector: map[string]string{v1alpha1.VirtualNodeLabel: "true"}, Tolerations: tolerations}
-	return ours.and(r.Cluster)
+	return ours.and(r.Cluster).and(r.Hosts)
 }
 
 // FindToleration returns the toleration that counts for a NoExecute taint, or nil.

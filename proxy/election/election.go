@@ -36,6 +36,8 @@ type record struct {
 	// Node chooses a node in the target, and Cluster a virtual node.
 	Node    constraints `json:"node,omitzero"`
 	Cluster constraints `json:"cluster,omitzero"`
+	// Hosts is the part of Node that names virtual nodes, and so chooses one of them instead.
+	Hosts constraints `json:"hosts,omitzero"`
 	// Topology is applied afresh in each scheduling cycle.
 	Topology topology.Rules `json:"topology,omitzero"`
 	// Injections are what the source's admission added for its own cluster's sake.
@@ -122,7 +124,7 @@ func Restore(pod *corev1.Pod) error {
 		return err
 	}
 	current := saved.absorb(&pod.Spec)
-	current.Node.applyTo(&pod.Spec)
+	current.Node.without(current.Hosts).applyTo(&pod.Spec)
 	if current.nodeInTarget() != "" {
 		// A held pod cannot have a nodeName. An agent that does not bind it leaves that to the scheduler.
 		affinity.Require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -10,10 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	strictjson "sigs.k8s.io/json"
 
 	"outrigger.dev/outrigger/internal/tracing"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/translate"
 )
@@ -46,7 +49,7 @@ func isCopy(pod *corev1.Pod) bool {
 func (o Options) elect(ctx context.Context, namespace string, pod *corev1.Pod) error {
 	began, again := time.Now(), election.Elected(pod)
 	if election.IsBareCopy(pod) {
-		others, err := o.Pods.Pods(namespace).List(ctx, metav1.ListOptions{
+		others, err := o.Client.Pods(namespace).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.schedulerName", pod.Spec.SchedulerName).String(),
 		})
 		if err != nil {
@@ -59,6 +62,9 @@ func (o Options) elect(ctx context.Context, namespace string, pod *corev1.Pod) e
 	if err := election.Elect(pod, o.Profiles, o.Injections.Find(pod)...); err != nil {
 		return err
 	}
+	if err := o.chooseHosts(ctx, pod); err != nil {
+		return err
+	}
 	if !again {
 		tracing.Admit(&pod.ObjectMeta, namespace, began)
 	}
@@ -67,4 +73,16 @@ func (o Options) elect(ctx context.Context, namespace string, pod *corev1.Pod) e
 		_, err = translate.Encode(template)
 	}
 	return err
+}
+
+func (o Options) chooseHosts(ctx context.Context, pod *corev1.Pod) error {
+	var unread error
+	err := election.ChooseHosts(pod, func(name string) bool {
+		node, err := o.Client.Nodes().Get(ctx, name, metav1.GetOptions{})
+		if client.IgnoreNotFound(err) != nil {
+			unread = fmt.Errorf("finding out whether %s is a virtual node: %w", name, err)
+		}
+		return err == nil && metav1.HasLabel(node.ObjectMeta, v1alpha1.VirtualNodeLabel)
+	})
+	return cmp.Or(err, unread)
 }

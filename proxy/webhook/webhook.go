@@ -26,8 +26,8 @@ type Options struct {
 	Profiles []string
 	// Injections are what is known of other webhooks' work.
 	Injections injection.Table
-	// Pods is read only to find the original of a copy.
-	Pods corev1client.PodsGetter
+	// Client is needed only for a pod that is a copy of another, or names a virtual node.
+	Client corev1client.CoreV1Interface
 }
 
 // Register adds the webhooks to a server, at the paths that the chart names.
