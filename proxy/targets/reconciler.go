@@ -155,6 +155,7 @@ func (r *reconciler) describe(target declared.Target, state *fleet.State, now ti
 		Summary:   state.Summary,
 		Requested: r.Fleet.Requested(state),
 		Endpoint:  r.Endpoint,
+		Handover:  handover{r, target},
 	}
 	if pattern := target.Spec.ExcludedLabelsRegexp; pattern != "" {
 		// The API server has checked it, with the same library.

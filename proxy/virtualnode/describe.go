@@ -2,6 +2,7 @@ package virtualnode
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -38,9 +39,19 @@ type Target struct {
 	// Contact says whether the target is silent, and Problem why.
 	Contact Contact
 	Problem string
+	// Handover is where the node's cordon and taints are while it is replaced.
+	Handover Handover
 
 	// These come from the source.
 	sourceVersion, providerID string
+}
+
+// Handover keeps the spec of a deleted node until its successor exists, through a crash too.
+type Handover interface {
+	Save(context.Context, corev1.NodeSpec) error
+	// Load returns the zero spec if none is kept.
+	Load(context.Context) (corev1.NodeSpec, error)
+	Clear(context.Context) error
 }
 
 // Contact is how long a target has been out of reach.

@@ -45,8 +45,6 @@ type Nodes struct {
 
 	mu       sync.Mutex
 	kubelets map[string]*kubelet
-	// departed holds each deleted node until its successor exists.
-	departed map[string]*corev1.Node
 }
 
 // New returns Nodes that work until ctx ends. The lister shows the virtual nodes. With no
@@ -54,7 +52,7 @@ type Nodes struct {
 func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters.NodeLister, providerID string) *Nodes {
 	return &Nodes{
 		client: clientset, cached: lister, lifetime: ctx, source: &source{client: clientset, providerID: providerID}, providerIDSet: providerID != "",
-		kubelets: map[string]*kubelet{}, departed: map[string]*corev1.Node{},
+		kubelets: map[string]*kubelet{},
 	}
 }
 
@@ -136,25 +134,26 @@ func (n *Nodes) ensure(ctx context.Context, target *Target) (*corev1.Node, error
 	if err != nil {
 		return nil, err
 	}
-	if node != nil && node.DeletionTimestamp == nil {
-		return node, nil
-	}
-	n.mu.Lock()
-	previous := cmp.Or(node, n.departed[target.Node], &corev1.Node{})
-	n.departed[target.Node] = previous
-	n.mu.Unlock()
-	if node != nil {
-		if err := n.release(ctx, node); err != nil {
+	if node == nil || node.DeletionTimestamp != nil {
+		if node, err = n.replace(ctx, target, node); err != nil {
 			return nil, err
 		}
 	}
-	if node, err = n.client.CoreV1().Nodes().Create(ctx, target.successorOf(previous, time.Now()), metav1.CreateOptions{}); err != nil {
+	return node, target.Handover.Clear(ctx)
+}
+
+// replace takes the node that is being deleted, or nil if there is none.
+func (n *Nodes) replace(ctx context.Context, target *Target, previous *corev1.Node) (_ *corev1.Node, err error) {
+	if previous == nil {
+		previous = &corev1.Node{}
+		previous.Spec, err = target.Handover.Load(ctx)
+	} else if err = target.Handover.Save(ctx, previous.Spec); err == nil {
+		err = n.release(ctx, previous)
+	}
+	if err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.departed, target.Node)
-	return node, nil
+	return n.client.CoreV1().Nodes().Create(ctx, target.successorOf(previous, time.Now()), metav1.CreateOptions{})
 }
 
 // get returns a virtual node, or nil if there is no node of that name.
@@ -221,7 +220,6 @@ func (n *Nodes) Remove(ctx context.Context, name string) error {
 		k.stop()
 		delete(n.kubelets, name)
 	}
-	delete(n.departed, name)
 	n.mu.Unlock()
 
 	node, err := n.get(ctx, name)
