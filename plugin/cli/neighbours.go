@@ -8,11 +8,15 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/bystander"
+	"outrigger.dev/outrigger/proxy/devices"
 	"outrigger.dev/outrigger/proxy/election"
 	"outrigger.dev/outrigger/proxy/podcache"
 )
@@ -28,7 +32,25 @@ func (c *Cluster) checkNeighbours(ctx context.Context) []Check {
 	if err != nil {
 		return []Check{skipped("%v", err).named("local pods, hints")}
 	}
-	return slices.Concat(judgeLocalPods(nodes.Items, pods.Items), judgeHints(nodes.Items, services.Items))
+	var standIns resourcev1.ResourceClaimList
+	if err := c.List(ctx, &standIns, client.HasLabels{devices.StandInLabel}); err != nil && !meta.IsNoMatchError(err) {
+		return []Check{skipped("%v", err).named("local pods, hints")}
+	}
+	return slices.Concat(judgeLocalPods(nodes.Items, pods.Items), judgeStandIns(standIns.Items, pods.Items), judgeHints(nodes.Items, services.Items))
+}
+
+// judgeStandIns finds the local pods that wait for a ResourceClaim whose name a stand-in has taken.
+func judgeStandIns(standIns []resourcev1.ResourceClaim, pending []corev1.Pod) []Check {
+	var stuck []string
+	for _, claim := range standIns {
+		named := func(used corev1.PodResourceClaim) bool { return ptr.Deref(used.ResourceClaimName, "") == claim.Name }
+		for _, pod := range pending {
+			if pod.Namespace == claim.Namespace && !election.Elected(&pod) && slices.ContainsFunc(pod.Spec.ResourceClaims, named) {
+				stuck = append(stuck, "pod "+client.ObjectKeyFromObject(&pod).String()+" names ResourceClaim "+claim.Name+", which only stands in for a target's")
+			}
+		}
+	}
+	return warnings("local pods", "delete that ResourceClaim, and create your own", stuck)
 }
 
 // judgeLocalPods finds those that were created before the join, or while the proxy was down.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -20,6 +21,8 @@ func TestHarmToNeighboursIsNamed(t *testing.T) {
 - {metadata: {name: strayed}, spec: {nodeName: outrigger-a}}
 - {metadata: {name: elected, annotations: {outrigger.dev/elected: "{}"}}, spec: {nodeName: outrigger-a}}
 - {metadata: {name: spread}, spec: {topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}}
+- {metadata: {name: claiming}, spec: {resourceClaims: [{resourceClaimName: gpu}]}}
+- {metadata: {name: elsewhere, namespace: other}, spec: {resourceClaims: [{resourceClaimName: gpu}]}}
 - {metadata: {name: soft}, spec: {topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]}}
 `), &pods), yaml.UnmarshalStrict([]byte(`
 - {metadata: {name: plain}}
@@ -29,10 +32,11 @@ func TestHarmToNeighboursIsNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	var named []string
-	for _, check := range slices.Concat(judgeLocalPods(virtual, pods), judgeHints(virtual, services)) {
+	standIns := []resourcev1.ResourceClaim{{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}}}
+	for _, check := range slices.Concat(judgeLocalPods(virtual, pods), judgeStandIns(standIns, pods), judgeHints(virtual, services)) {
 		named = append(named, strings.Fields(check.Detail)[1])
 	}
-	if want := []string{"/spread", "/strayed", "/hinted"}; !slices.Equal(named, want) {
+	if want := []string{"/spread", "/strayed", "/claiming", "/hinted"}; !slices.Equal(named, want) {
 		t.Errorf("got %v, want %v", named, want)
 	}
 	if checks := slices.Concat(judgeLocalPods(nil, pods), judgeHints(nil, services)); len(checks) > 0 {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,6 +58,7 @@ func remnants() []remnant {
 		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, nil, ""},
 		{custom("ClusterSource"), all, nil, ""}, {custom("Source"), all, nil, ""},
 		{custom("PodChaperon"), all, nil, ""}, {core("Pod"), followed, isDelegate, names.Agent},
+		{schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"), followed, nil, ""}, {nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), followed, nil, ""},
 	}
 	for _, kind := range copies.Disposable {
 		found = append(found, remnant{kind.GroupVersionKind(), followed, func(object *unstructured.Unstructured) bool {

@@ -26,8 +26,8 @@ import (
 	"outrigger.dev/outrigger/proxy/podwrite"
 )
 
-// standInLabel marks a claim that is there only to be found.
-const standInLabel = "outrigger.dev/stand-in"
+// StandInLabel marks a claim that is there only to be found.
+const StandInLabel = "outrigger.dev/stand-in"
 
 // unmeetable keeps a local pod that names a stand-in from running with no device.
 var unmeetable = resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{
@@ -109,10 +109,10 @@ func (c *Controller) keepStandIn(ctx context.Context, pod *corev1.Pod, name stri
 	switch {
 	case apierrors.IsNotFound(err):
 		_, err = claims.Create(ctx, &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{standInLabel: "true"}, OwnerReferences: []metav1.OwnerReference{owner},
+			Name: name, Labels: map[string]string{StandInLabel: "true"}, OwnerReferences: []metav1.OwnerReference{owner},
 		}, Spec: unmeetable}, metav1.CreateOptions{})
 		return client.IgnoreNotFound(err) // The source does not serve claims.
-	case err == nil && metav1.HasLabel(claim.ObjectMeta, standInLabel) && !slices.Contains(claim.OwnerReferences, owner):
+	case err == nil && metav1.HasLabel(claim.ObjectMeta, StandInLabel) && !slices.Contains(claim.OwnerReferences, owner):
 		// API types always encode.
 		patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: claim.UID, OwnerReferences: []metav1.OwnerReference{owner}}})
 		_, err = claims.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})

@@ -15,7 +15,6 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
@@ -65,33 +64,69 @@ func Setup(mgr ctrl.Manager, policy Policy) (*Keeper, error) {
 
 // Provide sees that a pod which is about to be created can have its classes, or says which is missing.
 func (k *Keeper) Provide(ctx context.Context, chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) (missing, err error) {
-	marks := map[string]string{v1alpha1.SourceIDLabel: chaperon.Labels[v1alpha1.SourceIDLabel]}
-	if described := chaperon.Spec.PriorityClass; described != nil {
-		wanted := &schedulingv1.PriorityClass{
-			ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.PriorityClassName, Labels: marks}, Value: described.Value, PreemptionPolicy: described.PreemptionPolicy,
-		}
-		have := &schedulingv1.PriorityClass{}
-		err := k.client.Get(ctx, client.ObjectKeyFromObject(wanted), have)
-		if described.GlobalDefault && (apierrors.IsNotFound(err) || isCopy(have)) {
-			pod.Spec.PriorityClassName = ""
-		} else if missing, err = k.provide(ctx, "PriorityClass", wanted, have, err, k.policy.forbidsPriority(wanted.Value),
-			have.Value == wanted.Value && ptr.Equal(have.PreemptionPolicy, wanted.PreemptionPolicy)); missing != nil || err != nil {
-			return missing, err
-		}
+	if missing, err = k.providePriority(ctx, chaperon, pod); missing != nil || err != nil {
+		return missing, err
 	}
+	return k.provideRuntime(ctx, chaperon, ptr.Deref(pod.Spec.RuntimeClassName, ""))
+}
+
+// need is a class that a pod names.
+type need struct {
+	kind string
+	// have is nil if the cluster has no class of that name, and alike says whether it is what is wanted.
+	wanted, have client.Object
+	alike        bool
+	// remedy is what would allow a copy, or "" if one is allowed.
+	remedy string
+}
+
+func (k *Keeper) providePriority(ctx context.Context, chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) (missing, err error) {
+	described := chaperon.Spec.PriorityClass
+	if described == nil {
+		return nil, nil
+	}
+	wanted := &schedulingv1.PriorityClass{ObjectMeta: copyFor(chaperon, pod.Spec.PriorityClassName), Value: described.Value, PreemptionPolicy: described.PreemptionPolicy}
+	n, have := need{kind: "PriorityClass", wanted: wanted, remedy: k.policy.forbidsPriority(wanted.Value)}, &schedulingv1.PriorityClass{}
+	if n.have, err = k.find(ctx, wanted.Name, have); err != nil {
+		return nil, err
+	}
+	if described.GlobalDefault && (n.have == nil || isCopy(have)) {
+		pod.Spec.PriorityClassName = ""
+		return nil, nil
+	}
+	n.alike = have.Value == wanted.Value && ptr.Equal(have.PreemptionPolicy, wanted.PreemptionPolicy)
+	return k.provide(ctx, n)
+}
+
+func (k *Keeper) provideRuntime(ctx context.Context, chaperon *v1alpha1.PodChaperon, name string) (missing, err error) {
 	described := chaperon.Spec.RuntimeClass
 	if described == nil {
-		return k.checkNotCopied(ctx, ptr.Deref(pod.Spec.RuntimeClassName, ""))
+		return k.checkNotCopied(ctx, name)
 	}
-	wanted := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: ptr.Deref(pod.Spec.RuntimeClassName, ""), Labels: marks}, Handler: described.Handler}
+	wanted := &nodev1.RuntimeClass{ObjectMeta: copyFor(chaperon, name), Handler: described.Handler}
 	if described.Overhead != nil {
 		if malformed := json.Unmarshal(described.Overhead.Raw, &wanted.Overhead); malformed != nil {
-			return fmt.Errorf("the overhead of RuntimeClass %s: %w", wanted.Name, malformed), nil
+			return fmt.Errorf("the overhead of RuntimeClass %s: %w", name, malformed), nil
 		}
 	}
-	have := &nodev1.RuntimeClass{}
-	err = k.client.Get(ctx, client.ObjectKeyFromObject(wanted), have)
-	return k.provide(ctx, "RuntimeClass", wanted, have, err, k.policy.forbidsRuntimes(), have.Handler == wanted.Handler && equality.Semantic.DeepEqual(have.Overhead, wanted.Overhead))
+	n, have := need{kind: "RuntimeClass", wanted: wanted, remedy: k.policy.forbidsRuntimes()}, &nodev1.RuntimeClass{}
+	if n.have, err = k.find(ctx, name, have); err != nil {
+		return nil, err
+	}
+	n.alike = have.Handler == wanted.Handler && equality.Semantic.DeepEqual(have.Overhead, wanted.Overhead)
+	return k.provide(ctx, n)
+}
+
+func copyFor(chaperon *v1alpha1.PodChaperon, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.SourceIDLabel: chaperon.Labels[v1alpha1.SourceIDLabel]}}
+}
+
+// find reads a class and returns it, or nil if there is none.
+func (k *Keeper) find(ctx context.Context, name string, class client.Object) (client.Object, error) {
+	if err := k.client.Get(ctx, client.ObjectKey{Name: name}, class); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return class, nil
 }
 
 // checkNotCopied keeps a pod from a sandbox that only another source has vouched for.
@@ -103,25 +138,22 @@ func (k *Keeper) checkNotCopied(ctx context.Context, name string) (missing, err 
 	return fmt.Errorf("it has no RuntimeClass %s of its own: create it there", name), nil
 }
 
-// provide takes the outcome of reading a class, why it may not be copied or "", and whether the two are alike.
-func (k *Keeper) provide(ctx context.Context, kind string, wanted, have client.Object, readErr error, forbidden string, alike bool) (missing, err error) {
+func (k *Keeper) provide(ctx context.Context, n need) (missing, err error) {
 	switch {
-	case client.IgnoreNotFound(readErr) != nil:
-		return nil, readErr
-	case readErr == nil && !isCopy(have):
+	case n.have != nil && !isCopy(n.have):
 		return nil, nil
-	case forbidden != "":
-		return fmt.Errorf("it has no %s %s of its own: create it there, or %s", kind, wanted.GetName(), forbidden), nil
-	case readErr != nil:
-		return nil, cmp.Or(client.IgnoreAlreadyExists(k.client.Create(ctx, wanted)), ErrSettling)
-	case !alike && have.GetLabels()[v1alpha1.SourceIDLabel] != wanted.GetLabels()[v1alpha1.SourceIDLabel]:
-		return fmt.Errorf("it has another source's %s %s, which differs from this one's: rename one of them", kind, wanted.GetName()), nil
-	case !alike && time.Since(have.GetCreationTimestamp().Time) < 4*settling:
+	case n.remedy != "":
+		return fmt.Errorf("it has no %s %s of its own: create it there, or %s", n.kind, n.wanted.GetName(), n.remedy), nil
+	case n.have == nil:
+		return nil, cmp.Or(client.IgnoreAlreadyExists(k.client.Create(ctx, n.wanted)), ErrSettling)
+	case !n.alike && n.have.GetLabels()[v1alpha1.SourceIDLabel] != n.wanted.GetLabels()[v1alpha1.SourceIDLabel]:
+		return fmt.Errorf("it has another source's %s %s, which differs from this one's: rename one of them", n.kind, n.wanted.GetName()), nil
+	case !n.alike && time.Since(n.have.GetCreationTimestamp().Time) < 4*settling:
 		return nil, ErrSettling // The pod that it was made for has its turn first.
-	case !alike:
+	case !n.alike:
 		// A class cannot change, and its pods do not need it once they are admitted.
-		return nil, cmp.Or(k.remove(ctx, have), ErrSettling)
-	case time.Since(have.GetCreationTimestamp().Time).Abs() < 2*settling:
+		return nil, cmp.Or(k.remove(ctx, n.have), ErrSettling)
+	case time.Since(n.have.GetCreationTimestamp().Time).Abs() < 2*settling:
 		return nil, ErrSettling // Its time has whole seconds.
 	default:
 		return nil, nil

@@ -9,7 +9,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -200,6 +202,8 @@ func TestUninstall(t *testing.T) {
 	f.Must(f.Reload(one, clone))
 	clone.Name, clone.ResourceVersion = "clone", ""
 	f.Create(one, clone)
+	copiedClass := metav1.ObjectMeta{Name: f.Namespace, Labels: map[string]string{v1alpha1.SourceIDLabel: "source"}}
+	f.Create(two, &schedulingv1.PriorityClass{ObjectMeta: copiedClass}, &nodev1.RuntimeClass{ObjectMeta: copiedClass, Handler: "sandbox"})
 	fails(f, command("uninstall"), "add --yes")
 	fails(f, command("uninstall", "--yes", "-n", f.Namespace), "acts on every namespace")
 	succeeds(f, command("uninstall", "--dry-run"), "ClusterTarget target-1 would be deleted, and its pods evicted: 1")
@@ -218,6 +222,7 @@ func TestUninstall(t *testing.T) {
 	f.Delete(one, clone)
 	for _, target := range f.Targets {
 		leftIn(target, "podchaperons,pods,secrets", v1alpha1.SourceIDLabel)
+		leftIn(target, "priorityclasses,runtimeclasses", v1alpha1.SourceIDLabel)
 		leftIn(target, "clustersources", "")
 	}
 	f.Must(f.Source.Client.DeleteAllOf(f.Ctx, &corev1.Pod{}, client.InNamespace(f.Namespace), client.GracePeriodSeconds(0)))
