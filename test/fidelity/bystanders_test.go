@@ -6,12 +6,15 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/names"
@@ -29,7 +32,7 @@ func TestLocalPodsArePlacedAsBeforeTheJoin(t *testing.T) {
 		"a toleration of everything":     "tolerations: [{operator: Exists}]",
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := parallel(t)
+			f := fixture.Parallel(t)
 			template, selector := f.Template("web", fixture.NotElected, f.Spec(spec))
 			web := &appsv1.Deployment{ObjectMeta: f.Meta("web"), Spec: appsv1.DeploymentSpec{Replicas: new(int32(4)), Selector: selector, Template: template}}
 			f.Create(f.Source, web)
@@ -39,7 +42,7 @@ func TestLocalPodsArePlacedAsBeforeTheJoin(t *testing.T) {
 }
 
 func TestAPodThatWasKeptAwayCanBeAppliedAgain(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	file := manifest(f, `
 apiVersion: v1
 kind: Pod
@@ -61,7 +64,7 @@ spec:
 }
 
 func TestNoClaimOfAPlacedPodDanglesInTheSource(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Create(one, &resourcev1.ResourceClaim{ObjectMeta: f.Meta("named")}, &resourcev1.ResourceClaimTemplate{ObjectMeta: f.Meta("template")})
 	pod := f.Submit("pod", fixture.OnlyIn(one), f.Spec("resourceClaims: [{name: a, resourceClaimName: named}, {name: b, resourceClaimTemplateName: template}]"))
 	f.AwaitRunningIn(pod, one)
@@ -76,7 +79,7 @@ func TestNoClaimOfAPlacedPodDanglesInTheSource(t *testing.T) {
 }
 
 func TestADeletedVirtualNodeKeepsWhatItsOperatorDid(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	node := f.VirtualNode(one)
 	f.Run("kubectl", "cordon", node.Name)
 	f.Run("kubectl", "taint", "node", node.Name, "example.com/reserved:NoSchedule")
@@ -84,16 +87,40 @@ func TestADeletedVirtualNodeKeepsWhatItsOperatorDid(t *testing.T) {
 		f.Run("kubectl", "uncordon", node.Name)
 		f.Run("kubectl", "taint", "node", node.Name, "example.com/reserved-")
 	})
-	old := node.UID
-	f.Delete(f.Source, node)
-	f.Await(f.Source, node, "is back", func() error { return fixture.Want(node.UID != old, "it is the old one") })
-	if !node.Spec.Unschedulable || !strings.Contains(fmt.Sprint(node.Spec.Taints), "example.com/reserved") {
-		t.Errorf("the node has %+v", node.Spec)
+	awaitSuccessor := func() {
+		old := node.UID
+		f.Await(f.Source, node, "is back", func() error { return fixture.Want(node.UID != old, "it is the old one") })
+		if !node.Spec.Unschedulable || !strings.Contains(fmt.Sprint(node.Spec.Taints), "example.com/reserved") {
+			t.Errorf("the node has %+v", node.Spec)
+		}
 	}
+	f.Delete(f.Source, node)
+	awaitSuccessor()
+
+	t.Log("Also if the proxy dies between the old node and the new")
+	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
+	f.Must(yaml.UnmarshalStrict([]byte(`
+matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]}
+validations: [{expression: "false"}]`), &policy.Spec))
+	f.CreateForNow(f.Source, policy)
+	f.CreateForNow(f.Source, &admissionv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: f.Namespace},
+		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: f.Namespace, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+	})
+	f.Eventually("no node can be created", func() error {
+		return fixture.Contains(fmt.Sprint(f.Source.Client.Create(f.Ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "trial"}}, client.DryRunAll)), "denied")
+	})
+	f.Delete(f.Source, node)
+	f.AwaitGone(f.Source, node)
+	restart := f.Kill(f.Source, lab.Proxy)
+	f.Delete(f.Source, policy)
+	restart()
+	awaitSuccessor()
+	f.AwaitFleet()
 }
 
 func TestAVirtualNodeLooksLikeTheSourcesOwn(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	own := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "source-cpu-1"}}
 	f.Edit(f.Source, own, func() { own.Spec.ProviderID = "gce://project/zone/machine" })
 	for _, test := range []struct{ setting, want string }{{"", "gce://null/null/%s"}, {"other://{node}", "other://%s"}} {

@@ -17,7 +17,7 @@ import (
 )
 
 func TestTheSourcesDefaultPriorityClassNeedNotExistElsewhere(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.CreateForNow(f.Source, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}, Value: 10, GlobalDefault: true})
 	f.Eventually("pods get it", func() error {
 		trial := f.Pod("trial")
@@ -32,7 +32,7 @@ func TestTheSourcesDefaultPriorityClassNeedNotExistElsewhere(t *testing.T) {
 }
 
 func TestClassesAreCopiedWhereThatIsAllowed(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	modest, urgent := f.Namespace+"-modest", f.Namespace+"-urgent"
 	f.CreateForNow(f.Source, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: modest}, Value: 1000})
 	f.CreateForNow(f.Source, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgent}, Value: 1001})

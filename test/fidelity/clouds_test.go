@@ -44,7 +44,7 @@ func TestTheTargetsOwnIdentityWins(t *testing.T) {
 		"Azure": {"azure-workload-identity-reserved-1", "azure-workload-identity-reserved-2", "AZURE_CLIENT_ID"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := parallel(t)
+			f := fixture.Parallel(t)
 			inject(f, f.Source, test.here, test.variable)
 			inject(f, one, test.there, test.variable)
 			wantVariables(f, f.AwaitRunningIn(f.Submit("replaced", ownRegion, fixture.OnlyIn(one)), one), map[string]string{test.variable: one.Name, "AWS_REGION": "own"})
@@ -54,7 +54,7 @@ func TestTheTargetsOwnIdentityWins(t *testing.T) {
 }
 
 func TestAPodGoesNowhereWithoutAnIdentity(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	inject(f, f.Source, "eks-pod-identity-token", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 	f.Create(f.Source, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
 	f.Create(two, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
@@ -64,7 +64,7 @@ func TestAPodGoesNowhereWithoutAnIdentity(t *testing.T) {
 }
 
 func TestTheTargetsOwnSidecarWins(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	for _, cluster := range []*lab.Cluster{f.Source, one} {
 		f.Create(cluster, &corev1.ConfigMap{ObjectMeta: f.Meta("istio-ca-root-cert"), Data: map[string]string{"root-cert.pem": cluster.Name}})
 		f.Mutate(cluster, "!object.spec.containers.exists(c, c.name == 'istio-proxy')", fmt.Sprintf(`[
@@ -84,12 +84,12 @@ JSONPatch{op: "add", path: "/spec/volumes/-", value: Object.spec.volumes{name: "
 }
 
 func TestAPodFromGKERunsElsewhere(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one), f.Spec("schedulerName: gke.io/optimize-utilization-scheduler")), one)
 }
 
 func TestATaintThatTheTargetsAdmissionToleratesHidesNoRoom(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AddDevices(two, 1)
 	f.Mutate(two, "true", fmt.Sprintf(`[JSONPatch{op: "add", path: "/spec/tolerations/-", value: Object.spec.tolerations{key: %q, operator: "Exists", effect: "NoSchedule"}}]`, f.Device),
 		func(trial *corev1.Pod) bool { return len(trial.Spec.Tolerations) == 3 })

@@ -22,7 +22,7 @@ import (
 )
 
 func TestATargetThatAnswersIsNotSilent(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Reinstall(lab.Values{"source": lab.Values{"extraArgs": []string{"--silence-timeout=1s"}}})
 	pod := f.Submit("pod", fixture.OnlyIn(one), f.Spec("tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}]"))
 	f.AwaitRunningIn(pod, one)
@@ -53,7 +53,7 @@ func rewriteKubeconfig(f *fixture.Fixture, target *lab.Cluster) {
 }
 
 func TestAStreamLastsAsLongAsTheAccess(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	lines := make(chan string, 1)
 	f.ServeKubelet(one, func(w http.ResponseWriter, r *http.Request) {
 		for {
@@ -96,7 +96,7 @@ func TestAStreamLastsAsLongAsTheAccess(t *testing.T) {
 }
 
 func TestTheWebhookOutlastsTheLease(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Reinstall(lab.Values{"source": lab.Values{"replicas": 1}})
 	scrape := func() string {
 		request, err := http.NewRequestWithContext(f.Ctx, http.MethodGet, f.Source.MetricsURLs(lab.Proxy)[0], nil)

@@ -21,7 +21,7 @@ import (
 )
 
 func TestANamespaceElectsAll(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Run("kubectl", "label", "namespace", f.Namespace, v1alpha1.ElectAllLabel+"=true")
 	f.Eventually("the label counts", func() error {
 		trial := f.Pod("trial", fixture.NotElected)
@@ -69,7 +69,7 @@ spec:
 func TestAManifestCanBeAppliedAgain(t *testing.T) {
 	for _, mode := range []string{"--server-side=false", "--server-side=true"} {
 		t.Run(mode, func(t *testing.T) {
-			f := parallel(t)
+			f := fixture.Parallel(t)
 			pod := &corev1.Pod{ObjectMeta: f.Meta("pod")}
 			f.Kubectl("apply", mode, "--filename", manifest(f, constrained))
 			delegate := f.AwaitRunningIn(pod, two)
@@ -105,7 +105,7 @@ func TestAManifestCanBeAppliedAgain(t *testing.T) {
 }
 
 func TestADebugCopyRunsAsItsOriginal(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Kubectl("apply", "--filename", manifest(f, constrained))
 	original := &corev1.Pod{ObjectMeta: f.Meta("pod")}
 	first := f.AwaitRunningIn(original, two)
@@ -121,7 +121,7 @@ func TestADebugCopyRunsAsItsOriginal(t *testing.T) {
 }
 
 func TestANamedNodeIsTheKubeletsToJudge(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	onNode := func(name string) fixture.PodOption { return func(pod *corev1.Pod) { pod.Spec.NodeName = name } }
 	f.AwaitMessage(f.Submit("nowhere", onNode("missing")), "it has no node missing")
 
@@ -141,4 +141,11 @@ func TestANamedNodeIsTheKubeletsToJudge(t *testing.T) {
 	f.Mutate(two, "true", `[JSONPatch{op: "add", path: "/spec/hostname", value: has(object.spec.nodeName) ? "not valid" : "valid"}]`,
 		func(trial *corev1.Pod) bool { return trial.Spec.Hostname == "valid" })
 	f.AwaitMessage(f.Submit("refused", onNode("target-2-cpu-1")), "not valid")
+}
+
+func TestAPodGoesToTheVirtualNodeThatItSelects(t *testing.T) {
+	f := fixture.Parallel(t)
+	for _, target := range f.Targets {
+		f.AwaitRunningIn(f.Submit(target.Name, f.Spec("nodeSelector: {kubernetes.io/hostname: "+fixture.NodeOf(target)+"}")), target)
+	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func TestAHalfDeletedPodGoes(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	f.AwaitRunningIn(pod, one)
 	// The API server stores a grace period of 0, and then removes the pod. This cuts between the two.
@@ -52,7 +52,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 }
 
 func TestAPodIsTerminatingWhileItsEvictedDelegateStops(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one), fixture.Annotated(lab.StopAfterAnnotation, "1h"))
 	delegate := f.AwaitRunningIn(pod, one)
 	// Longer than the pod's own, which must not cut it short.
@@ -68,7 +68,7 @@ func TestAPodIsTerminatingWhileItsEvictedDelegateStops(t *testing.T) {
 func TestAnEvictedPodThatExitsWithZeroCountsAsALocalOneDoes(t *testing.T) {
 	for policy, outcome := range map[batchv1.PodReplacementPolicy]batchv1.JobConditionType{batchv1.Failed: batchv1.JobComplete, batchv1.TerminatingOrFailed: batchv1.JobFailed} {
 		t.Run(string(policy), func(t *testing.T) {
-			f := parallel(t)
+			f := fixture.Parallel(t)
 			template, _ := f.Template("train", fixture.RunsOnce, fixture.OnlyIn(one), fixture.Annotated(lab.RunForAnnotation, "1h"), fixture.Annotated(lab.StopCodeAnnotation, "0"))
 			job := &batchv1.Job{ObjectMeta: f.Meta("train"), Spec: batchv1.JobSpec{Template: template, BackoffLimit: new(int32(0)), PodReplacementPolicy: &policy}}
 			f.Create(f.Source, job)
@@ -80,7 +80,7 @@ func TestAnEvictedPodThatExitsWithZeroCountsAsALocalOneDoes(t *testing.T) {
 }
 
 func TestAClosedReadinessGateHoldsInTheTargetToo(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one), f.Spec("readinessGates: [{conditionType: example.com/warm}]"))
 	delegate := f.AwaitRunningIn(pod, one)
 	if fixture.Ready(pod) || fixture.Ready(delegate) {
@@ -94,7 +94,7 @@ func TestAClosedReadinessGateHoldsInTheTargetToo(t *testing.T) {
 }
 
 func TestTheKubeletsNormalEventsShow(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(pod, one)
 	for _, container := range []string{"main", "helper"} {
@@ -109,7 +109,7 @@ func TestTheKubeletsNormalEventsShow(t *testing.T) {
 }
 
 func TestPodLevelResourcesAreResizedWhereNodesCan(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	const feature = "InPlacePodLevelResourcesVerticalScaling"
 	node := f.AddDevices(two, 1)
 	f.Must(two.Client.Status().Patch(f.Ctx, node, client.RawPatch(types.MergePatchType, []byte(`{"status": {"declaredFeatures": ["`+feature+`"]}}`))))
@@ -122,7 +122,7 @@ func TestPodLevelResourcesAreResizedWhereNodesCan(t *testing.T) {
 }
 
 func TestANamespaceIsDeletedWhileItsPodIsBeingBound(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	// Its controller would delete the pod in the end, and hide whether the proxy does.
 	f.Freeze(f.Source, lab.ControllerManager)
 	release := f.Source.Gateways.Proxy.HoldWrites(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/binding") })

@@ -17,10 +17,7 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-var (
-	shared   *lab.Lab
-	one, two *lab.Cluster
-)
+var one, two *lab.Cluster
 
 var program = flag.String("outrigger", "", "a program to run in place of bin/outrigger")
 
@@ -28,25 +25,12 @@ var program = flag.String("outrigger", "", "a program to run in place of bin/out
 func TestMain(m *testing.M) {
 	flag.Parse()
 	fixture.Main(m, lab.Options{Targets: 2, Gateways: true, Outrigger: *program}, func(l *lab.Lab) {
-		shared, one, two = l, l.Targets[0], l.Targets[1]
+		one, two = l.Targets[0], l.Targets[1]
 		copying := lab.Values{"target": lab.Values{"copyClasses": lab.Values{"maxPriority": 1000, "runtimeClasses": true}}}
 		if err := two.Reinstall(context.Background(), copying); err != nil {
 			log.Fatal(err)
 		}
 	})
-}
-
-// alone is the fixture of a test that no other runs beside.
-func alone(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	return fixture.New(t, shared)
-}
-
-// parallel is the fixture of a test that keeps to itself.
-func parallel(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	t.Parallel()
-	return fixture.New(t, shared)
 }
 
 func awaitReady(f *fixture.Fixture, cluster *lab.Cluster, pod *corev1.Pod, want bool) {

@@ -18,7 +18,7 @@ import (
 )
 
 func TestLaterChangesReachTheDelegate(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one), fixture.Labelled("stage", "1"), fixture.Annotated("note", "old"), fixture.Needs("cpu", "1"))
 	delegate := f.AwaitRunningIn(pod, one)
 	f.Edit(one, delegate, func() { delegate.Labels["theirs"] = "kept" })
@@ -50,7 +50,7 @@ func TestLaterChangesReachTheDelegate(t *testing.T) {
 }
 
 func TestPodPatch(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.CreateForNow(two, &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: "nvidia"}, Handler: "nvidia", Overhead: &nodev1.Overhead{PodFixed: corev1.ResourceList{"memory": *lab.CPU.Resources.Cpu()}}})
 	shape := lab.GPU
 	shape.Taints = []corev1.Taint{{Key: string(lab.ResourceGPU), Effect: corev1.TaintEffectNoSchedule}}
@@ -75,7 +75,7 @@ func TestPodPatch(t *testing.T) {
 }
 
 func TestDelegateTalksToTheSource(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Create(f.Source, &corev1.ServiceAccount{ObjectMeta: f.Meta("operator")})
 	pod := f.Submit("pod", fixture.OnlyIn(one), fixture.Annotated(v1alpha1.SourceAPIAnnotation, ""), f.Spec("serviceAccountName: operator"))
 	f.AwaitMessage(pod, "needs the chart value source.apiServerURL")
@@ -110,7 +110,7 @@ func TestDelegateTalksToTheSource(t *testing.T) {
 }
 
 func TestFieldThatTheTargetWouldDropIsDeclined(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	// The source would drop it too, so this goes past the source. test/e2e has older targets.
 	chaperon := &v1alpha1.PodChaperon{ObjectMeta: f.Meta("gated"), Spec: v1alpha1.PodChaperonSpec{WhenFull: v1alpha1.WhenFullDecline}}
 	chaperon.Spec.Template.Raw = []byte(`{"spec": {"schedulingGroup": {"podGroupName": "g"}, "containers": [{"name": "main", "image": "main"}]}}`)
@@ -121,7 +121,7 @@ func TestFieldThatTheTargetWouldDropIsDeclined(t *testing.T) {
 }
 
 func TestWarningsComeBackWithoutAFlood(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(pod, one)
 	warn := func(serial int, reason, message string) {

@@ -27,7 +27,7 @@ func claim(f *fixture.Fixture, cluster *lab.Cluster, more string) (*corev1.Persi
 }
 
 func TestAPodReturnsToItsVolume(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	provide(f, one)
 	provide(f, two)
 	// The source has a default class of its own, and no volume.
@@ -64,7 +64,7 @@ func TestAPodReturnsToItsVolume(t *testing.T) {
 }
 
 func TestDataInTheSourceKeepsAPodFromAnEmptyVolume(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	provide(f, f.Source)
 	provide(f, two)
 	original, mounts := claim(f, f.Source, ", storageClassName: source-"+f.Namespace)
@@ -80,7 +80,7 @@ func TestDataInTheSourceKeepsAPodFromAnEmptyVolume(t *testing.T) {
 }
 
 func TestAClaimThatComesAfterItsPodFollows(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	provide(f, one)
 	pod := f.Submit("pod", f.Spec("volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"), fixture.OnlyIn(one))
 	f.AwaitMessage(pod, "claim data exists neither there nor in the source")
@@ -89,7 +89,7 @@ func TestAClaimThatComesAfterItsPodFollows(t *testing.T) {
 }
 
 func TestAnotherClaimOfTheNameIsUsedOnlyByChoice(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	provide(f, one)
 	claim(f, one, "")
 	original, mounts := claim(f, f.Source, "")
@@ -108,7 +108,7 @@ func TestAnotherClaimOfTheNameIsUsedOnlyByChoice(t *testing.T) {
 }
 
 func TestDevicesThroughDRA(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	for _, cluster := range f.Clusters() {
 		f.CreateForNow(cluster, &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu.example.com"}})
 	}

@@ -63,7 +63,7 @@ func tokenFor(f *fixture.Fixture, name, subresource string, nodes ...string) str
 }
 
 func TestKubeletAPI(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	echoingNode(f, one)
 	pod := f.Submit("pod", f.NeedsDevice())
 	delegate := f.AwaitRunningIn(pod, one)
@@ -102,7 +102,7 @@ func TestKubeletAPI(t *testing.T) {
 }
 
 func TestKubeletCertificateFromASigner(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	verified := &tls.Config{RootCAs: x509.NewCertPool()}
 	verified.RootCAs.AppendCertsFromPEM(f.Source.Config.CAData)
 	withSigner := func(approve bool) {
@@ -126,7 +126,7 @@ func TestKubeletCertificateFromASigner(t *testing.T) {
 }
 
 func TestResourceMetrics(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.ServeMetricsAPI(one)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	f.ReportUsage(one, f.AwaitRunningIn(pod, one), "250m", "1Mi")

@@ -17,24 +17,10 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-var (
-	shared   *lab.Lab
-	one, two *lab.Cluster
-)
+var one, two *lab.Cluster
 
 func TestMain(m *testing.M) {
-	fixture.Main(m, lab.Options{Targets: 2}, func(l *lab.Lab) { shared, one, two = l, l.Targets[0], l.Targets[1] })
-}
-
-func alone(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	return fixture.New(t, shared)
-}
-
-func parallel(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	t.Parallel()
-	return fixture.New(t, shared)
+	fixture.Main(m, lab.Options{Targets: 2}, func(l *lab.Lab) { one, two = l.Targets[0], l.Targets[1] })
 }
 
 // copiesIn returns the objects that have followed pods to a target, as kubectl names them.

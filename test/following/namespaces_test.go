@@ -16,7 +16,7 @@ import (
 )
 
 func TestAClosedNamespaceTakesNoPodAndEndsNone(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Create(f.Source, configMap(f, "settings", "1"))
 	running := f.Submit("running", fixture.OnlyIn(one), uses(f, "settings"))
 	delegate := f.AwaitRunningIn(running, one)
@@ -52,7 +52,7 @@ func TestAClosedNamespaceTakesNoPodAndEndsNone(t *testing.T) {
 }
 
 func TestNamespaceFollowsWhereTheOperatorAllows(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Cleanup(func() { f.Must(two.Reinstall(f.Ctx, nil)); f.AwaitFleet() })
 	f.Must(two.Reinstall(f.Ctx, lab.Values{"target": lab.Values{"createNamespaces": true}}))
 	f.Run("kubectl", "label", "namespace", f.Namespace, "pod-security.kubernetes.io/enforce=privileged")
@@ -73,7 +73,7 @@ func TestNamespaceFollowsWhereTheOperatorAllows(t *testing.T) {
 	}
 
 	t.Log("That opens none of the target's own")
-	other := fixture.New(t, shared)
+	other := fixture.Alone(t)
 	f.Run("kubectl", "label", "namespace", other.Namespace, v1alpha1.EnabledLabel+"-", "--context", two.Name)
 	other.AwaitMessage(other.Submit("refused", fixture.OnlyIn(two)), "namespace "+other.Namespace+" is not open")
 }

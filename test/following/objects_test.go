@@ -36,7 +36,7 @@ func awaitValue(f *fixture.Fixture, name, want string) *corev1.ConfigMap {
 }
 
 func TestEveryKindOfReferenceFollows(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	offers, err := one.Client.Watch(f.Ctx, &v1alpha1.PodChaperonList{}, client.InNamespace(f.Namespace))
 	f.Must(err)
 	defer offers.Stop()
@@ -88,7 +88,7 @@ volumes:
 }
 
 func TestACopyStaysCurrentUntilItsLastUserGoes(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	original := configMap(f, "settings", "1")
 	original.Annotations = map[string]string{"team": "ml"}
 	f.Create(f.Source, original)
@@ -123,7 +123,7 @@ func TestACopyStaysCurrentUntilItsLastUserGoes(t *testing.T) {
 }
 
 func TestCopiesMoveWithThePodAndLeaveWithTheTarget(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Create(f.Source, configMap(f, "settings", "1"))
 	pod := f.Submit("pod", f.NeedsDevice(), uses(f, "settings"))
 	f.AwaitCandidate(pod)
@@ -142,7 +142,7 @@ func TestCopiesMoveWithThePodAndLeaveWithTheTarget(t *testing.T) {
 }
 
 func TestTheTargetsOwnObjectIsUsedOnlyByChoiceAndLeftAlone(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	ours, theirs := configMap(f, "settings", "ours"), configMap(f, "settings", "theirs")
 	f.Create(one, theirs, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
 	f.Create(f.Source, ours, secret(f, "witness"), &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
@@ -168,7 +168,7 @@ func TestTheTargetsOwnObjectIsUsedOnlyByChoiceAndLeftAlone(t *testing.T) {
 }
 
 func TestACandidateLeavesWhenItsObjectComesToDiffer(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	ours := configMap(f, "settings", "same")
 	f.Create(f.Source, ours)
 	f.Create(one, configMap(f, "settings", "same"))
@@ -180,7 +180,7 @@ func TestACandidateLeavesWhenItsObjectComesToDiffer(t *testing.T) {
 }
 
 func TestAnObjectCanBeKeptAtHome(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	private := secret(f, "private")
 	private.Annotations = map[string]string{v1alpha1.FollowAnnotation: "false"}
 	f.Create(f.Source, private)
@@ -190,7 +190,7 @@ func TestAnObjectCanBeKeptAtHome(t *testing.T) {
 }
 
 func TestAPodThatComesBeforeItsObjectDoesNotGetTheTargets(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Create(one, configMap(f, "late", "theirs"), configMap(f, "only-there", "theirs"))
 	f.Create(f.Source, secret(f, "witness"))
 	early := f.Submit("early", fixture.OnlyIn(one), uses(f, "late"), f.Spec("imagePullSecrets: [{name: witness}]"))
@@ -201,7 +201,7 @@ func TestAPodThatComesBeforeItsObjectDoesNotGetTheTargets(t *testing.T) {
 }
 
 func TestACopyThatAnotherSourceLeftIsAdopted(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original, left := configMap(f, "settings", "1"), configMap(f, "settings", "1")
 	copies.SetMetadata(left, original, copies.Marks{Labels: labels.Set{v1alpha1.SourceIDLabel: "rebuilt", v1alpha1.SourceNodeLabel: fixture.NodeOf(one)}}, nil)
 	f.Create(one, left)

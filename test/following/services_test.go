@@ -45,7 +45,7 @@ func ingress(f *fixture.Fixture, name, annotations string) {
 }
 
 func TestServicesFollowAndLeadOnlyToDelegates(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Apply(f.Source, `
 {apiVersion: v1, kind: Service, metadata: {name: web, annotations: {`+published+`}}, spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}], externalIPs: [192.0.2.9]}}
 ---
@@ -86,7 +86,7 @@ func TestServicesFollowAndLeadOnlyToDelegates(t *testing.T) {
 }
 
 func TestOnlyItsOwnerPublishesACopy(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	public := web(f, "web", "LoadBalancer", published)
 	web(f, "private", "LoadBalancer", "")
 	web(f, "at-home", "LoadBalancer", published+"outrigger.dev/follow: 'false'")
@@ -124,7 +124,7 @@ func TestOnlyItsOwnerPublishesACopy(t *testing.T) {
 }
 
 func TestATargetLimitsItsCopies(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	original := web(f, "web", "LoadBalancer", published+"team: ml, example.com/budget: large, argocd.argoproj.io/tracking-id: web, external-dns.alpha.kubernetes.io/hostname: example.com")
 	ingress(f, "web", published)
 	pod := runWeb(f, "pod")
@@ -147,7 +147,7 @@ func TestATargetLimitsItsCopies(t *testing.T) {
 }
 
 func TestAnInternalLoadBalancerStaysInternal(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	original := web(f, "web", "LoadBalancer", published+"networking.gke.io/load-balancer-type: Internal")
 	f.EditTarget(one, func(target *v1alpha1.ClusterTarget) {
 		target.Spec.Follow.ExcludedKeys = []string{"service.beta.kubernetes.io/*"}
@@ -169,7 +169,7 @@ func TestAnInternalLoadBalancerStaysInternal(t *testing.T) {
 }
 
 func TestACopyIsNotMadeAgainToGetPastAPolicy(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original := web(f, "web", "ClusterIP", "")
 	pod := runWeb(f, "pod")
 	copied := awaitType(f, "web", corev1.ServiceTypeClusterIP)

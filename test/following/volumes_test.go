@@ -40,7 +40,7 @@ func wantDataKept(f *fixture.Fixture) {
 }
 
 func TestAPodWaitsWhenItsDataIsGone(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original, copied := runOnVolume(f)
 	f.Clear()
 	f.Delete(one, copied)
@@ -62,7 +62,7 @@ func TestAPodWaitsWhenItsDataIsGone(t *testing.T) {
 }
 
 func TestNoEditErasesATie(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original, _ := runOnVolume(f)
 	replaced := f.Claim("data", f.Namespace)
 	// It names no version, as the volume controller goes on writing to a claim that is Bound.
@@ -74,7 +74,7 @@ func TestNoEditErasesATie(t *testing.T) {
 }
 
 func TestARetainedVolumeOutlastsItsClaim(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original, copied := runOnVolume(f, func(class *storagev1.StorageClass) { class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain) })
 	f.Clear()
 	f.Delete(f.Source, original)
@@ -95,7 +95,7 @@ func TestARetainedVolumeOutlastsItsClaim(t *testing.T) {
 }
 
 func TestAClaimThatIsMerelyMissingKeepsItsCopy(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	original, _ := runOnVolume(f)
 	f.Clear()
 	restart := f.Kill(f.Source, lab.Proxy)
@@ -109,7 +109,7 @@ func TestAClaimThatIsMerelyMissingKeepsItsCopy(t *testing.T) {
 }
 
 func TestASilentTargetDoesNotHoldADeletedClaim(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Reinstall(lab.Values{"source": lab.Values{"extraArgs": []string{"--silence-timeout=1s"}}})
 	original, _ := runOnVolume(f)
 	f.Clear()
@@ -120,7 +120,7 @@ func TestASilentTargetDoesNotHoldADeletedClaim(t *testing.T) {
 }
 
 func TestACopyGrowsWithItsClaim(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original, copied := runOnVolume(f, fixture.Expandable)
 	larger := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("2Gi")}
 	f.Edit(f.Source, original, func() { original.Spec.Resources.Requests = larger })
@@ -140,7 +140,7 @@ func TestACopyGrowsWithItsClaim(t *testing.T) {
 }
 
 func TestALocalPodGetsNoSecondVolume(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AddVolume(f.Source, f.Namespace+"-local")
 	runOnVolume(f)
 	local := f.Submit("local", fixture.NotElected, fixture.Mounts("data"))
@@ -162,7 +162,7 @@ func TestALocalPodGetsNoSecondVolume(t *testing.T) {
 }
 
 func TestAClassThatTheTargetHasIsKept(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	provide(f, one)
 	if _, copied := runOnVolume(f, fixture.DefaultClass); *copied.Spec.StorageClassName != f.Namespace {
 		t.Errorf("the copy has the class %s", *copied.Spec.StorageClassName)
@@ -170,7 +170,7 @@ func TestAClassThatTheTargetHasIsKept(t *testing.T) {
 }
 
 func TestAnEphemeralVolumeIsOnlyInTheTarget(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AddVolume(f.Source, f.Namespace)
 	f.AddVolume(one, f.Namespace)
 	scratch := f.Spec(`volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: ` + f.Namespace + `, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]`)

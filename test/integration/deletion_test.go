@@ -96,7 +96,7 @@ func TestDeletingAProxyPodLeavesNothing(t *testing.T) {
 	}
 	for name, reach := range phases {
 		t.Run(name, func(t *testing.T) {
-			f := alone(t)
+			f := fixture.Alone(t)
 			pod, resume := reach(f)
 			f.Delete(f.Source, pod)
 			resume()
@@ -107,7 +107,7 @@ func TestDeletingAProxyPodLeavesNothing(t *testing.T) {
 }
 
 func TestDelegateGetsTheGraceOfItsProxyPod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("slow", fixture.OnlyIn(one), fixture.Annotated(lab.StopAfterAnnotation, "1h"))
 	delegate := f.AwaitRunningIn(pod, one)
 

@@ -85,7 +85,7 @@ func TestRunningDelegateIsTakenAway(t *testing.T) {
 	for name, way := range ways {
 		for _, agentDown := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, agent down: %t", name, agentDown), func(t *testing.T) {
-				f := alone(t)
+				f := fixture.Alone(t)
 				pod := f.Submit("pod", fixture.RunsOnce, preferring(one), observed(f))
 				delegate := f.AwaitRunningIn(pod, one)
 				restart := func() {}
@@ -103,7 +103,7 @@ func TestRunningDelegateIsTakenAway(t *testing.T) {
 }
 
 func TestDelegateIsPreemptedWhileTheAgentIsDown(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	priority := urgent(f)
 	f.AddDevices(one, 1)
 	pod := f.Submit("pod", fixture.RunsOnce, f.NeedsDevice(), observed(f))
@@ -118,7 +118,7 @@ func TestDelegateIsPreemptedWhileTheAgentIsDown(t *testing.T) {
 }
 
 func TestTargetsNamespaceIsDeleted(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", preferring(two), observed(f))
 	f.AwaitRunningIn(pod, two)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
@@ -130,7 +130,7 @@ func TestTargetsNamespaceIsDeleted(t *testing.T) {
 }
 
 func TestJobsFailurePolicySeesAnEviction(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	train := job(f, "train", fixture.OnlyIn(one), fixture.Annotated(lab.RunForAnnotation, "1h"))
 	train.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 		Action:          batchv1.PodFailurePolicyActionFailJob,
@@ -149,7 +149,7 @@ func TestJobsFailurePolicySeesAnEviction(t *testing.T) {
 func TestFinishedDelegateNeverRunsAgain(t *testing.T) {
 	for code, phase := range map[string]corev1.PodPhase{"0": corev1.PodSucceeded, "1": corev1.PodFailed} {
 		t.Run(string(phase), func(t *testing.T) {
-			f := alone(t)
+			f := fixture.Alone(t)
 			node := f.AddDevices(one, 1)
 			pod := f.Submit("pod", fixture.RunsOnce, f.NeedsDevice(), fixture.Annotated(lab.ExitCodeAnnotation, code))
 			f.AwaitPhase(pod, phase)
@@ -173,7 +173,7 @@ func TestFinishedDelegateNeverRunsAgain(t *testing.T) {
 }
 
 func TestStatusFlowsWhenTheTargetsAdmissionChangesThePod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Mutate(three, "true", `[
 JSONPatch{op: "add", path: "/spec/containers/0", value: Object.spec.containers{name: "mesh", image: "example.com/mesh:1"}},
 JSONPatch{op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers{name: "setup", image: "example.com/mesh:1"}]},
@@ -217,7 +217,7 @@ func TestNamesAtTheirLongest(t *testing.T) {
 }
 
 func TestPodOfTheSameNameWaitsForItsPredecessor(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	first := f.Submit("db-0", fixture.OnlyIn(one))
 	old := f.AwaitRunningIn(first, one)
 
@@ -235,7 +235,7 @@ func TestPodOfTheSameNameWaitsForItsPredecessor(t *testing.T) {
 
 // A pod that never stops is what a dead node looks like.
 func TestDelegateOnADeadNode(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one), fixture.Annotated(lab.StopAfterAnnotation, "1h"), func(pod *corev1.Pod) {
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
 	})
@@ -254,7 +254,7 @@ func TestDelegateOnADeadNode(t *testing.T) {
 }
 
 func TestStatefulSetPodIsRecreatedWithItsOwnStatus(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Create(f.Source, statefulSet(f, "db", 1, fixture.OnlyIn(one)))
 	pod := &corev1.Pod{ObjectMeta: f.Meta("db-0")}
 	for range 3 {
@@ -274,7 +274,7 @@ func TestStatefulSetPodIsRecreatedWithItsOwnStatus(t *testing.T) {
 }
 
 func TestDeletedVirtualNodeComesBack(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(pod, one)
 	node := f.VirtualNode(one)

@@ -18,7 +18,7 @@ import (
 
 // The source's API server labels a pod with its virtual node's region when it binds it.
 func TestABindingIsNoChangeToPassOn(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(pod, one)
 	if pod.Labels[corev1.LabelTopologyRegion] == "" {
@@ -32,7 +32,7 @@ func TestABindingIsNoChangeToPassOn(t *testing.T) {
 }
 
 func TestABindingIsReportedAlthoughTheKubeletIsSilent(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	thaw := f.Freeze(one, lab.Kwok)
 	pod := f.Submit("pod", fixture.OnlyIn(one))
 	f.Await(f.Source, pod, "is bound", func() error { return fixture.Want(pod.Spec.NodeName != "", "it is not") })
@@ -41,7 +41,7 @@ func TestABindingIsReportedAlthoughTheKubeletIsSilent(t *testing.T) {
 }
 
 func TestATargetThatSaysTooManyRequestsIsNotHammered(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	name := metav1.ObjectMeta{Name: f.Namespace}
 	level := &flowcontrolv1.PriorityLevelConfiguration{ObjectMeta: name, Spec: flowcontrolv1.PriorityLevelConfigurationSpec{
 		Type: flowcontrolv1.PriorityLevelEnablementLimited,

@@ -31,7 +31,7 @@ func TestExamples(t *testing.T) {
 	t.Run("spread", func(t *testing.T) {
 		f := demo.For(t)
 		// Another namespace's Target is not a place to spread to.
-		joinNamespace(alone(t), one)
+		joinNamespace(fixture.Alone(t), one)
 		f.Run("kubectl", "apply", "-f", fixture.Example("spread.yaml"))
 		f.AwaitRollout(&appsv1.Deployment{ObjectMeta: f.Meta("web")})
 		for _, target := range f.Targets {

@@ -23,7 +23,7 @@ func TestFaultyTargetHoldsUpNoPod(t *testing.T) {
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
-			f := alone(t)
+			f := fixture.Alone(t)
 			fault(f)
 			runElsewhere := func(prefix string) {
 				var pods []*corev1.Pod
@@ -54,13 +54,13 @@ func TestFaultyTargetHoldsUpNoPod(t *testing.T) {
 }
 
 func TestSlowTargetIsUsedWhenThereIsNoOther(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Slow(one, 1500*time.Millisecond)
 	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one)), one)
 }
 
 func TestSchedulerThatNeverAnswersIsLeft(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("pod", fixture.OnlyIn(one, two), func(pod *corev1.Pod) { pod.Spec.SchedulerName = f.Namespace })
 	f.AwaitMessage(pod, fmt.Sprintf("no scheduler named %q answered there", f.Namespace))
 	f.Eventually("the other target is tried", func() error {

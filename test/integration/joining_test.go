@@ -60,7 +60,7 @@ func joinNamespaceAs(f *fixture.Fixture, cluster *lab.Cluster, name string) (*v1
 }
 
 func TestTargetSaysWhyItIsNotReadyAndRecovers(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	target := &v1alpha1.Target{ObjectMeta: f.Meta("mine"), Spec: v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "mine"}}}
 	source := &v1alpha1.Source{ObjectMeta: f.Meta("source"), Spec: v1alpha1.SourceSpec{ServiceAccountName: "source"}}
 	f.CreateForNow(two, source)
@@ -94,7 +94,7 @@ func TestTargetSaysWhyItIsNotReadyAndRecovers(t *testing.T) {
 }
 
 func TestRotatingASecretDisturbsNoPod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	_, secret := joinNamespace(f, two)
 	before := f.Submit("before", fixture.OnlyInNamed("mine"))
 	f.AwaitPhase(before, corev1.PodRunning)
@@ -124,8 +124,8 @@ func awaitAllowed(f *fixture.Fixture, cluster *lab.Cluster, account string, requ
 }
 
 func TestSourceGrantsTheLeastAndTargetServesOneNamespace(t *testing.T) {
-	f := parallel(t)
-	other := fixture.New(t, shared)
+	f := fixture.Parallel(t)
+	other := fixture.Alone(t)
 	joinNamespace(f, three)
 	const group = "outrigger.dev"
 	awaitAllowed(f, three, "source", authorizationv1.ResourceAttributes{Namespace: f.Namespace, Verb: "create", Group: group, Resource: "podchaperons"}, true)
@@ -148,7 +148,7 @@ func TestSourceGrantsTheLeastAndTargetServesOneNamespace(t *testing.T) {
 }
 
 func TestSelfTarget(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	self := &v1alpha1.Target{ObjectMeta: f.Meta("here"), Spec: v1alpha1.TargetSpec{Self: true}}
 	f.CreateForNow(f.Source, self)
 	f.AwaitReady(self, "Connected")
@@ -168,7 +168,7 @@ func TestSelfTarget(t *testing.T) {
 }
 
 func TestTwoSourcesShareATarget(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Must(three.MakeSource(f.Ctx))
 	f.Must(three.Join(f.Ctx, one))
 	f.CreateNamespace(one)
@@ -199,7 +199,7 @@ func TestTwoSourcesShareATarget(t *testing.T) {
 }
 
 func TestJoinFromTheCommandLine(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	joined := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: "again"}}
 	for range 2 {
 		f.Run("kubectl", "outrigger", "join", two.Name, "--context", f.Source.Name, "--name", joined.Name, "--server", two.Link.URL())

@@ -22,16 +22,3 @@ func TestMain(m *testing.M) {
 		shared, one, two, three = l, l.Targets[0], l.Targets[1], l.Targets[2]
 	})
 }
-
-// alone is the fixture of a test that no other runs beside.
-func alone(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	return fixture.New(t, shared)
-}
-
-// parallel is the fixture of a test that keeps to itself.
-func parallel(t *testing.T) *fixture.Fixture {
-	t.Helper()
-	t.Parallel()
-	return fixture.New(t, shared)
-}

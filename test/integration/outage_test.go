@@ -19,7 +19,7 @@ import (
 )
 
 func TestShortFaultsEndNoPod(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	// A fault is short if it ends within this, however long a busy machine takes to end it.
 	withProxyFlags(f, "--silence-timeout=10m")
 	pod := f.Submit("pod", fixture.OnlyIn(one), impatient)
@@ -42,7 +42,7 @@ func TestShortFaultsEndNoPod(t *testing.T) {
 }
 
 func TestLongOutageOfOutriggerEndsNoPod(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	withProxyFlags(f, "--silence-timeout=1s")
 	pod := f.Submit("pod", fixture.OnlyIn(one), impatient)
 	unwatched := f.Submit("unwatched", fixture.OnlyIn(two), impatient)
@@ -93,7 +93,7 @@ func leaderOf(f *fixture.Fixture, cluster *lab.Cluster, component string) string
 }
 
 func TestStandbysTakeOver(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	before := f.Submit("before", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(before, one)
 	proxy, agent := leaderOf(f, f.Source, lab.Proxy), leaderOf(f, one, lab.Agent)
@@ -111,7 +111,7 @@ func TestStandbysTakeOver(t *testing.T) {
 }
 
 func TestRestoredSourceTakesUpABindingThatItForgot(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	pod := f.Submit("pod", f.NeedsDevice(), preferringOf(one, two))
 	f.AwaitMessage(pod, "Waiting for "+one.Name)
 	restart := f.Kill(f.Source, lab.Proxy)
@@ -129,7 +129,7 @@ func TestRestoredSourceTakesUpABindingThatItForgot(t *testing.T) {
 }
 
 func TestReinstalledSourceSweepsOnlyItsOwn(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	ours := f.Submit("ours", fixture.OnlyIn(one))
 	delegate := f.AwaitRunningIn(ours, one)
 
@@ -157,7 +157,7 @@ func TestReinstalledSourceSweepsOnlyItsOwn(t *testing.T) {
 }
 
 func TestDrainThatBeganInAnOutageGetsItsWholeTime(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	const drainTimeout = 6 * time.Second
 	withProxyFlags(f, "--drain-timeout="+drainTimeout.String())
 	target, _ := joinNamespace(f, one)

@@ -29,7 +29,7 @@ func burst(f *fixture.Fixture, count int, options ...fixture.PodOption) map[stri
 }
 
 func TestTwoPodsAtOnceTakeTheRoomOfTwoTargets(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AddDevices(two, 1)
 	f.AddDevices(three, 1)
 	want := map[string]int{fixture.NodeOf(two): 1, fixture.NodeOf(three): 1}
@@ -66,7 +66,7 @@ func preferring(target *lab.Cluster) fixture.PodOption {
 }
 
 func TestWrongSummarySendsThePodToTheNextTarget(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	addRoomOnPaper(f, one)
 	f.AddDevices(two, 4)
 
@@ -75,7 +75,7 @@ func TestWrongSummarySendsThePodToTheNextTarget(t *testing.T) {
 }
 
 func TestOneTargetGrowsWhenEverySummaryIsWrong(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	for _, target := range f.Targets {
 		addRoomOnPaper(f, target)
 	}
@@ -84,7 +84,7 @@ func TestOneTargetGrowsWhenEverySummaryIsWrong(t *testing.T) {
 }
 
 func TestTargetConstraintsChooseTheCluster(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	region := "nodeSelector: {" + corev1.LabelTopologyRegion + ": " + two.Region + "}"
 	const admiralty = "multicluster.admiralty.io/"
 	for name, option := range map[string]fixture.PodOption{
@@ -104,7 +104,7 @@ func TestTargetConstraintsChooseTheCluster(t *testing.T) {
 }
 
 func TestPodsThatWaitCountForSpreading(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	onePerCluster := fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, `
 affinity:
   podAntiAffinity:

@@ -41,7 +41,7 @@ func TestProfiles(t *testing.T) {
     multiPoint: {enabled: [{name: proxy}]}
     filter: {disabled: [{name: NodeResourcesFit}]}`
 	)
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.Reinstall(schedulerConfig(f, `
 profiles:
 - schedulerName: admiralty-proxy`+proxyFirst+`
@@ -55,19 +55,19 @@ profiles:
 	profile := func(name string) fixture.PodOption { return fixture.Annotated(v1alpha1.ProfileAnnotation, name) }
 
 	t.Run("the first is the default", func(t *testing.T) {
-		if name := alone(t).Submit("plain").Spec.SchedulerName; name != "admiralty-proxy" {
+		if name := fixture.Alone(t).Submit("plain").Spec.SchedulerName; name != "admiralty-proxy" {
 			t.Errorf("the pod has schedulerName %q", name)
 		}
 	})
 	for _, name := range []string{"admiralty-proxy", "no-fit", "shortest"} {
 		t.Run(name+" scales from zero", func(t *testing.T) {
-			f := alone(t)
+			f := fixture.Alone(t)
 			runsOnceANodeAppears(f, f.Submit("train", f.NeedsDevice(), profile(name)), f.DeviceShape(1), "Insufficient")
 		})
 	}
 	for name, want := range map[string][]int{"spread": {2, 2, 2}, "no-fit-spread": {2, 2, 2}, "pack": {6}, "no-fit-pack": {6}} {
 		t.Run(name+" scores targets", func(t *testing.T) {
-			f := alone(t)
+			f := fixture.Alone(t)
 			for _, target := range f.Targets {
 				f.AwaitAllocatable(target, "cpu", 16)
 			}
@@ -80,7 +80,7 @@ profiles:
 }
 
 func TestBadSchedulerConfigurationIsRefused(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	binary, err := lab.Binary("outrigger")
 	f.Must(err)
 	const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles:\n- schedulerName: mine\n"

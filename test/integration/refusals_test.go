@@ -57,7 +57,7 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 	}
 	for name, cause := range causes {
 		t.Run(name, func(t *testing.T) {
-			f := parallel(t)
+			f := fixture.Parallel(t)
 			for _, cluster := range f.Clusters() {
 				f.Create(cluster, &corev1.ServiceAccount{ObjectMeta: f.Meta("trainer")})
 			}
@@ -79,7 +79,7 @@ func TestRefusalsInTheTargetsOwnWords(t *testing.T) {
 }
 
 func TestRetriesDoNotRewriteThePod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	offers, err := one.Client.Watch(f.Ctx, &v1alpha1.PodChaperonList{}, client.InNamespace(f.Namespace))
 	f.Must(err)
 	defer offers.Stop()
@@ -101,7 +101,7 @@ func TestRetriesDoNotRewriteThePod(t *testing.T) {
 }
 
 func TestMalformedChaperonIsRefusedAlone(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	chaperon := &v1alpha1.PodChaperon{ObjectMeta: f.Meta("malformed"), Spec: v1alpha1.PodChaperonSpec{
 		WhenFull: v1alpha1.WhenFullDecline, Template: runtime.RawExtension{Raw: []byte(`{"spec": {"containers": 5}}`)},
 	}}
@@ -111,7 +111,7 @@ func TestMalformedChaperonIsRefusedAlone(t *testing.T) {
 }
 
 func TestTargetThatWillNotReleaseAPodSaysSo(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Refuse(one, "pods", "object.spec == oldObject.spec", "pods are frozen here")
 	local := f.Pod("local", fixture.NotElected)
 	f.CreateForNow(one, local)

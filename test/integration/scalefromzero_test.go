@@ -29,19 +29,19 @@ func runsOnceANodeAppears(f *fixture.Fixture, pod *corev1.Pod, shape lab.Shape, 
 }
 
 func TestGPUPodWaitsInOneTargetAndRunsThere(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	pod := f.Submit("train", fixture.Needs(lab.ResourceGPU, "1"))
 	f.AwaitMessage(pod, one.Name, two.Name, three.Name)
 	runsOnceANodeAppears(f, pod, lab.GPU, "Insufficient nvidia.com/gpu")
 }
 
 func TestTargetThatNeverHadSuchANode(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	runsOnceANodeAppears(f, f.Submit("train", f.NeedsDevice()), f.DeviceShape(1), "Insufficient "+string(f.Device))
 }
 
 func TestPoolThatWentToZeroIsGrownAgain(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.Delete(three, f.AddDevices(three, 1))
 	f.AwaitAllocatable(three, f.Device, 0)
 
@@ -52,7 +52,7 @@ func TestPoolThatWentToZeroIsGrownAgain(t *testing.T) {
 }
 
 func TestTargetWithNoNodesAtAll(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	var nodes corev1.NodeList
 	f.Must(two.Client.List(f.Ctx, &nodes))
 	t.Cleanup(func() {
@@ -69,14 +69,14 @@ func TestTargetWithNoNodesAtAll(t *testing.T) {
 }
 
 func TestNodeSelectorThatNoPoolHasYet(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	shape := f.DeviceShape(1)
 	pod := f.Submit("train", f.NeedsDevice(), func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{lab.PoolLabel: shape.Pool} })
 	runsOnceANodeAppears(f, pod, shape, "didn't match Pod's node affinity/selector")
 }
 
 func TestCandidateSurvivesSchedulingCyclesAndARestart(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
 	target, first := f.AwaitCandidate(pod)
 
@@ -98,7 +98,7 @@ func TestCandidateSurvivesSchedulingCyclesAndARestart(t *testing.T) {
 }
 
 func TestWaitingPodsDoNotHoldUpOneThatFits(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	var waiting []*corev1.Pod
 	for i := range 50 {
 		// Together they ask for far more CPU than the target has.

@@ -34,7 +34,7 @@ func ordered(f *fixture.Fixture, target *lab.Cluster) int {
 }
 
 func TestStockOutMovesThePodAndIsRemembered(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	autoscaleDevices(f, one, two)
 	one.Autoscaler.SetStock(lab.OutOfStock)
 	// A declared pool would put target-1 first every time.
@@ -54,7 +54,7 @@ func TestStockOutMovesThePodAndIsRemembered(t *testing.T) {
 }
 
 func TestScalingIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	autoscaleDevices(f, one, two)
 	one.Autoscaler.SetStock(lab.NeverDelivers)
 	f.EditTarget(one, withTimeout(10*time.Second))
@@ -76,7 +76,7 @@ func TestScalingIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
 }
 
 func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	autoscaleDevices(f, one, two)
 	one.Autoscaler.SetStock(lab.OutOfStock)
 	two.Autoscaler.SetStock(lab.OutOfStock)
@@ -88,7 +88,7 @@ func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
 }
 
 func TestOnlyTargetKeepsItsCandidate(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	autoscaleDevices(f, one)
 	one.Autoscaler.SetStock(lab.OutOfStock)
 	f.EditTarget(one, withTimeout(time.Second))
@@ -107,7 +107,7 @@ func TestOnlyTargetKeepsItsCandidate(t *testing.T) {
 }
 
 func TestRoomElsewhereWinsOverAScaleUp(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, three))
 	waitsIn, candidate := f.AwaitCandidate(pod)
 	other := map[*lab.Cluster]*lab.Cluster{one: three, three: one}[waitsIn]
@@ -118,7 +118,7 @@ func TestRoomElsewhereWinsOverAScaleUp(t *testing.T) {
 }
 
 func TestRefusalElsewhereDoesNotCostTheCandidate(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("train", f.NeedsDevice(), f.AdmittedOnlyIn(one), fixture.OnlyIn(one, two))
 	f.AwaitMessage(pod, "Waiting for "+one.Name)
 	candidate := f.Copies(pod, one)[0]
@@ -131,7 +131,7 @@ func TestRefusalElsewhereDoesNotCostTheCandidate(t *testing.T) {
 }
 
 func TestTargetThatCannotGrowIsRuledOut(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	for _, target := range []*lab.Cluster{one, two} {
 		f.EditTarget(target, func(target *v1alpha1.ClusterTarget) { target.Spec.ScaleUp.Enabled = new(false) })
 	}
@@ -147,7 +147,7 @@ func TestTargetThatCannotGrowIsRuledOut(t *testing.T) {
 }
 
 func TestDelegateBlocksScaleDownAsTheUsersPodWould(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	scratch := func(pod *corev1.Pod) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -178,7 +178,7 @@ func urgent(f *fixture.Fixture) fixture.PodOption {
 }
 
 func TestPreemptionHasVictimsInOneTargetOnly(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	priority := urgent(f)
 	var residents []*corev1.Pod
 	for _, target := range f.Targets {

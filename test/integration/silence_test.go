@@ -47,7 +47,7 @@ func awaitTerminating(f *fixture.Fixture, pod *corev1.Pod) {
 }
 
 func TestSilentTarget(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	withProxyFlags(f, "--silence-timeout=1s")
 	stays := f.Submit("stays", fixture.OnlyIn(one), patient)
 	evicted := f.Submit("evicted", fixture.OnlyIn(one), impatient)
@@ -110,7 +110,7 @@ affinity:
 // Each way starts with a running pod, behind a Target of its own whose cluster no
 // longer lets the source in.
 func TestNothingWaitsForEverOnATargetThatIsGone(t *testing.T) {
-	withProxyFlags(alone(t), "--silence-timeout=1s")
+	withProxyFlags(fixture.Alone(t), "--silence-timeout=1s")
 	ways := map[string]func(f *fixture.Fixture, target *v1alpha1.Target, node *corev1.Node, pod *corev1.Pod){
 		"the Target is deleted": func(f *fixture.Fixture, target *v1alpha1.Target, node *corev1.Node, pod *corev1.Pod) {
 			f.Delete(f.Source, target)
@@ -138,7 +138,7 @@ func TestNothingWaitsForEverOnATargetThatIsGone(t *testing.T) {
 	t.Run("when", func(t *testing.T) {
 		for name, way := range ways {
 			t.Run(name, func(t *testing.T) {
-				f := parallel(t)
+				f := fixture.Parallel(t)
 				target, secret := joinNamespace(f, two)
 				pod := f.Submit("pod", fixture.OnlyInNamed(target.Name), patient)
 				f.AwaitPhase(pod, corev1.PodRunning)
@@ -155,7 +155,7 @@ func TestNothingWaitsForEverOnATargetThatIsGone(t *testing.T) {
 }
 
 func TestDeletingATargetDrainsIt(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	target, _ := joinNamespace(f, three)
 	mineFirst := fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, `{"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
 		{"weight": 100, "preference": {"matchExpressions": [{"key": "outrigger.dev/target", "operator": "In", "values": ["mine"]}]}}]}}}`)
@@ -187,7 +187,7 @@ func TestDeletingATargetDrainsIt(t *testing.T) {
 }
 
 func TestDeletingANamespaceWithItsTargetLeavesNothing(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	target, _ := joinNamespace(f, one)
 	f.AwaitPhase(f.Submit("pod", fixture.OnlyInNamed(target.Name)), corev1.PodRunning)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
@@ -197,7 +197,7 @@ func TestDeletingANamespaceWithItsTargetLeavesNothing(t *testing.T) {
 }
 
 func TestSecretThatLeadsToAnotherClusterEndsNoPod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	target, secret := joinNamespace(f, one)
 	f.CreateForNow(two, &v1alpha1.Source{ObjectMeta: f.Meta("source"), Spec: v1alpha1.SourceSpec{ServiceAccountName: "source"}})
 	pod := f.Submit("pod", fixture.OnlyInNamed(target.Name))
@@ -224,7 +224,7 @@ func TestSecretThatLeadsToAnotherClusterEndsNoPod(t *testing.T) {
 }
 
 func TestTargetThatIsDeletedDuringAShortOutageIsSwept(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	target, _ := joinNamespace(f, three)
 	pod := f.Submit("pod", fixture.OnlyInNamed(target.Name))
 	f.AwaitPhase(pod, corev1.PodRunning)

@@ -24,9 +24,9 @@ import (
 )
 
 func TestAPodCannotReachAnotherTenantsTarget(t *testing.T) {
-	owner := parallel(t)
+	owner := fixture.Parallel(t)
 	target, _ := joinNamespace(owner, three)
-	f, node := fixture.New(t, shared), target.Status.NodeName
+	f, node := fixture.Alone(t), target.Status.NodeName
 
 	t.Log("By its nodeName")
 	direct := f.Pod("direct", fixture.NotElected)
@@ -57,7 +57,7 @@ func TestAPodCannotReachAnotherTenantsTarget(t *testing.T) {
 }
 
 func TestASourceHasNoMoreThanItsGrant(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	_, secret := joinNamespace(f, three)
 	config, err := clientcmd.RESTConfigFromKubeConfig(secret.Data["config"])
 	f.Must(err)
@@ -86,7 +86,7 @@ func TestASourceHasNoMoreThanItsGrant(t *testing.T) {
 }
 
 func TestExpiredClientCertificateIsNamed(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	target, secret := joinNamespace(f, two)
 	certificate, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: "source", MaxAge: time.Minute})
 	f.Must(err) // It is valid from an hour ago.
@@ -110,7 +110,7 @@ spec:
 `
 
 func TestCredentialPluginsAreTheOperatorsAlone(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	credential := filepath.Join(t.TempDir(), "credential")
 	data := kubeconfigAs(f, two, "source", func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
 		f.Must(os.WriteFile(credential, fmt.Appendf(nil, `{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": %q}}`, user.Token), 0o600))

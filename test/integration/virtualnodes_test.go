@@ -28,7 +28,7 @@ func awaitLabels(f *fixture.Fixture, target *lab.Cluster, want map[string]string
 }
 
 func TestVirtualNodeShowsItsTargetAndMisleadsNobody(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	shape := f.DeviceShape(2)
 	shape.Labels = map[string]string{"karpenter.sh/nodepool": "gpu", "eks.amazonaws.com/nodegroup": "gpu", "example.com/power": "solar"}
 	f.AddNode(one, shape)
@@ -56,7 +56,7 @@ func TestVirtualNodeShowsItsTargetAndMisleadsNobody(t *testing.T) {
 }
 
 func TestAllocatableLeavesOutOtherPeoplesPodsOnly(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	f.AddDevices(two, 4)
 	f.AwaitRunningIn(f.Submit("ours", f.NeedsDevice()), two)
 	f.CreateForNow(two, f.Pod("theirs", fixture.NotElected, f.NeedsDevice(), fixture.Needs(f.Device, "2")))
@@ -68,7 +68,7 @@ func toleratesEverything(pod *corev1.Pod) {
 }
 
 func TestDaemonSetIsNotForwardedAndNotBlocked(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	// Even one that opts in.
 	template, selector := f.Template("agent", toleratesEverything)
 	daemons := &appsv1.DaemonSet{ObjectMeta: f.Meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}}
@@ -90,14 +90,14 @@ func TestDaemonSetIsNotForwardedAndNotBlocked(t *testing.T) {
 }
 
 func TestPodThatStraysOntoAVirtualNodeSaysSo(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("stray", fixture.NotElected, func(pod *corev1.Pod) { pod.Spec.NodeName = fixture.NodeOf(one) })
 	f.Await(f.Source, pod, "says that it will not run", func() error { return fixture.Contains(pod.Status.Message, "did not opt in") })
 	f.Must(f.NothingInTargets())
 }
 
 func TestADrainLeavesNoCandidateToTakeTheRoom(t *testing.T) {
-	f := alone(t)
+	f := fixture.Alone(t)
 	f.AddDevices(one, 1)
 	running := f.Submit("running", f.NeedsDevice(), fixture.OnlyIn(one))
 	f.AwaitRunningIn(running, one)

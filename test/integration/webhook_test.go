@@ -37,7 +37,7 @@ func awaitElection(f *fixture.Fixture, pod *corev1.Pod, want bool) {
 }
 
 func TestOtherPodsAreUntouched(t *testing.T) {
-	enabled, disabled := alone(t), alone(t)
+	enabled, disabled := fixture.Alone(t), fixture.Alone(t)
 	relabelNamespace(disabled, nil)
 	awaitElection(disabled, disabled.Pod("trial"), false)
 
@@ -67,7 +67,7 @@ func TestOtherPodsAreUntouched(t *testing.T) {
 }
 
 func TestAdmiraltysOptIn(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	relabelNamespace(f, map[string]string{"multicluster-scheduler": "enabled"})
 	pod := f.Pod("legacy", fixture.NotElected, fixture.Annotated("multicluster.admiralty.io/elect", ""), fixture.OnlyIn(three))
 	awaitElection(f, pod, true)
@@ -77,7 +77,7 @@ func TestAdmiraltysOptIn(t *testing.T) {
 
 // A RuntimeClass puts its selector back after the webhook, which then runs again.
 func TestWebhookRunsTwiceOnOnePod(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	selector := map[string]string{lab.PoolLabel: lab.CPU.Pool, corev1.LabelHostname: "target-1-cpu-2"}
 	for _, cluster := range []*lab.Cluster{f.Source, one} {
 		f.CreateForNow(cluster, &nodev1.RuntimeClass{
@@ -92,7 +92,7 @@ func TestWebhookRunsTwiceOnOnePod(t *testing.T) {
 }
 
 func TestCopyOfAProxyPodRuns(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	original := f.Submit("original", fixture.OnlyIn(two))
 	first := f.AwaitRunningIn(original, two)
 
@@ -105,7 +105,7 @@ func TestCopyOfAProxyPodRuns(t *testing.T) {
 }
 
 func TestTheLargestPodRunsEndsAndGoes(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	// JSON takes six bytes for each.
 	ampersands := func(count int) fixture.PodOption {
 		return func(pod *corev1.Pod) {
@@ -125,7 +125,7 @@ func TestTheLargestPodRunsEndsAndGoes(t *testing.T) {
 }
 
 func TestBadInputIsRefusedWithTheCause(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	constraints := func(value string) client.Object {
 		return f.Pod("bad", fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, value))
 	}

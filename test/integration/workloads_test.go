@@ -41,7 +41,7 @@ func delegates(f *fixture.Fixture) []corev1.Pod {
 }
 
 func TestDeploymentRollsAndScales(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	web := deployment(f, "web", 4)
 	f.Create(f.Source, web)
 	f.AwaitRollout(web)
@@ -60,7 +60,7 @@ func TestDeploymentRollsAndScales(t *testing.T) {
 }
 
 func TestStatefulSetKeepsItsIdentities(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	db := statefulSet(f, "db", 2, fixture.OnlyIn(one))
 	f.Create(f.Source, db)
 	f.Await(f.Source, db, "is ready", func() error { return fixture.Want(db.Status.ReadyReplicas == 2, "it has %+v", db.Status) })
@@ -74,7 +74,7 @@ func TestStatefulSetKeepsItsIdentities(t *testing.T) {
 }
 
 func TestIndexedJobCompletes(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	shards := job(f, "shards")
 	shards.Spec.CompletionMode, shards.Spec.Completions, shards.Spec.Parallelism = new(batchv1.IndexedCompletion), new(int32(4)), new(int32(2))
 	f.Create(f.Source, shards)
@@ -93,7 +93,7 @@ func TestIndexedJobCompletes(t *testing.T) {
 }
 
 func TestJobRetriesAndFails(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	broken := job(f, "broken", fixture.Annotated(lab.ExitCodeAnnotation, "1"))
 	broken.Spec.BackoffLimit = new(int32(1))
 	f.Create(f.Source, broken)
@@ -104,7 +104,7 @@ func TestJobRetriesAndFails(t *testing.T) {
 }
 
 func TestContainersSeeTheProxyPodsName(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("worker", fixture.OnlyIn(one), fixture.Labelled("team", "vision"), func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}}
 	})
@@ -122,7 +122,7 @@ func TestContainersSeeTheProxyPodsName(t *testing.T) {
 }
 
 func TestReadinessGateIsOpenedInTheSource(t *testing.T) {
-	f := parallel(t)
+	f := fixture.Parallel(t)
 	pod := f.Submit("gated", func(pod *corev1.Pod) {
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/in-balancer"}}
 	})
