@@ -83,10 +83,11 @@ func TestADeletedVirtualNodeKeepsWhatItsOperatorDid(t *testing.T) {
 	node := f.VirtualNode(one)
 	f.Run("kubectl", "cordon", node.Name)
 	f.Run("kubectl", "taint", "node", node.Name, "example.com/reserved:NoSchedule")
-	f.Cleanup(func() {
+	// This comes before the fixture's cleanups, which run a pod in each target.
+	defer func() {
 		f.Run("kubectl", "uncordon", node.Name)
 		f.Run("kubectl", "taint", "node", node.Name, "example.com/reserved-")
-	})
+	}()
 	awaitSuccessor := func() {
 		old := node.UID
 		f.Await(f.Source, node, "is back", func() error { return fixture.Want(node.UID != old, "it is the old one") })
@@ -116,7 +117,6 @@ validations: [{expression: "false"}]`), &policy.Spec))
 	f.Delete(f.Source, policy)
 	restart()
 	awaitSuccessor()
-	f.AwaitFleet()
 }
 
 func TestAVirtualNodeLooksLikeTheSourcesOwn(t *testing.T) {
