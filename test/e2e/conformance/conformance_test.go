@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"testing"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -13,7 +15,13 @@ func TestConformance(t *testing.T) {
 	specs := chooseSpecs(t)
 	l := startLab(t)
 
-	elected := runSpecs(t, "outrigger", l.Source, specs, v1alpha1.EnabledLabel+"=true,"+v1alpha1.ElectAllLabel+"=true")
+	const electAll = v1alpha1.EnabledLabel + "=true," + v1alpha1.ElectAllLabel + "=true"
+	elected := map[string]result{}
+	maps.Copy(elected, runSpecs(t, "outrigger", l.Source, slices.DeleteFunc(slices.Clone(specs), countsOnlyUntaintedNodes), electAll))
+	if last := slices.IndexFunc(specs, countsOnlyUntaintedNodes); last >= 0 {
+		offerOnlyTheVirtualNode(t, l.Source)
+		maps.Copy(elected, runSpecs(t, "untainted", l.Source, specs[last:last+1], electAll))
+	}
 	var failed []string
 	for _, name := range specs {
 		if elected[name].failed() {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	v1helper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/e2e/realnode"
 	"outrigger.dev/outrigger/test/lab"
 )
@@ -50,10 +51,9 @@ func mirrorNodeEdits(t *testing.T, source *lab.Cluster, node *realnode.Node) {
 	_, err := factory.Core().V1().Nodes().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObject, newObject any) {
 		before, after := oldObject.(*corev1.Node), newObject.(*corev1.Node)
 		patch("metadata", "labels", changes(specLabels(before), specLabels(after)))
-		// A virtual node's resources come from the real node.
-		if after.Name == node.Name {
-			patch("status", "capacity", changes(extendedResources(before), extendedResources(after)), "status")
-		}
+		// A spec gives its resource to the twin, or to the node that a pod has run on. When the virtual
+		// node merely comes to show the real node's, this changes nothing.
+		patch("status", "capacity", changes(extendedResources(before), extendedResources(after)), "status")
 	}})
 	must(t, err)
 	factory.Start(t.Context().Done())
@@ -95,4 +95,24 @@ func changes(before, after map[string]string) map[string]any {
 		}
 	}
 	return patch
+}
+
+// countsOnlyUntaintedNodes matches the spec that fills every untainted node, and counts no pod on any other.
+func countsOnlyUntaintedNodes(spec string) bool {
+	return strings.Contains(spec, "validates resource limits of pods that are allowed to run")
+}
+
+// offerOnlyTheVirtualNode cordons the twin, and makes the virtual node's taint a preference, as its operator may.
+func offerOnlyTheVirtualNode(t *testing.T, source *lab.Cluster) {
+	nodes := source.Clientset.CoreV1().Nodes()
+	all, err := nodes.List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	for _, node := range all.Items {
+		patch := `{"spec": {"unschedulable": true}}`
+		if metav1.HasLabel(node.ObjectMeta, v1alpha1.VirtualNodeLabel) {
+			patch = `{"spec": {"taints": [{"key": "` + v1alpha1.VirtualNodeTaintKey + `", "effect": "PreferNoSchedule"}]}}`
+		}
+		_, err := nodes.Patch(t.Context(), node.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		must(t, err)
+	}
 }
