@@ -6,6 +6,7 @@ IMAGE   ?= outrigger:$(VERSION)
 LAB_DIR ?= .lab
 TARGETS ?= 3
 CRD_DIR := charts/outrigger/files/crds
+FOLLOWED := charts/outrigger/templates/_followed.tpl
 
 # Builds and tests share one set of compiler flags, so Kubernetes is compiled once.
 export CGO_ENABLED := 0
@@ -184,10 +185,11 @@ bench: build ## Measure speed and size against plain pods; BENCH_FLAGS=-help lis
 	go run ./test/bench $(BENCH_FLAGS)
 
 .PHONY: generate
-generate: bin/controller-gen ## Generate the deep-copy functions, the CRDs and the references
+generate: bin/controller-gen ## Generate the deep-copy functions, the CRDs, the references and the rules for followed kinds
 	bin/controller-gen object paths=./pkg/apis/...
 	hack/generate-crds.sh $(CRD_DIR)
 	hack/generate-docs.sh docs
+	go run ./hack/followed >$(FOLLOWED)
 
 # Generated files are compared with fresh ones, not with git, so this works in a dirty tree.
 .PHONY: verify
@@ -197,6 +199,7 @@ verify: bin/controller-gen ## Check that generated files, go.mod and formatting 
 	diff -ru $(CRD_DIR) "$$fresh" || { echo "The CRDs are out of date: run make generate"; exit 1; }
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && hack/generate-docs.sh "$$fresh" && \
 	diff -u docs/api.md "$$fresh" && diff -u docs/cli.md "$$fresh" || { echo "The references are out of date: run make generate"; exit 1; }
+	@go run ./hack/followed | diff -u $(FOLLOWED) - || { echo "$(FOLLOWED) is out of date: run make generate"; exit 1; }
 	@for file in $$(find pkg/apis -name zz_generated.deepcopy.go); do \
 	  bin/controller-gen object paths=./$$(dirname $$file) output:stdout | diff -u $$file - || \
 	    { echo "$$file is out of date: run make generate"; exit 1; }; \

@@ -20,20 +20,19 @@ import (
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/proxy/bystander"
-	"outrigger.dev/outrigger/proxy/devices"
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/fleet/targets"
 	"outrigger.dev/outrigger/proxy/follow"
-	"outrigger.dev/outrigger/proxy/gang"
-	"outrigger.dev/outrigger/proxy/kubeletapi"
-	"outrigger.dev/outrigger/proxy/ledger"
-	"outrigger.dev/outrigger/proxy/podcache"
-	"outrigger.dev/outrigger/proxy/policy"
+	"outrigger.dev/outrigger/proxy/follow/devices"
+	"outrigger.dev/outrigger/proxy/follow/volume"
+	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/scheduler"
-	"outrigger.dev/outrigger/proxy/targets"
+	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/state/podcache"
 	"outrigger.dev/outrigger/proxy/virtualnode"
-	"outrigger.dev/outrigger/proxy/volume"
+	"outrigger.dev/outrigger/proxy/virtualnode/bystander"
+	"outrigger.dev/outrigger/proxy/virtualnode/kubeletapi"
 )
 
 // connectGrace is how long a new leader waits to hear from every target before
@@ -45,7 +44,7 @@ type leader struct {
 	declared   client.Reader
 	pods       *podcache.Cache
 	fleet      *fleet.Fleet
-	ledger     *ledger.Ledger
+	state      *state.State
 	dispatcher *dispatch.Dispatcher
 	policies   *policy.Controller
 	scheduler  *scheduler.Scheduler
@@ -60,13 +59,16 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		declared: mgr.GetCache(),
 		pods:     podcache.New(cluster.Client, schedulerconfig.ProfileNames(cfg)),
 		fleet:    fleet.New(cluster.ID),
-		ledger:   &ledger.Ledger{},
 		synced:   make(chan struct{}),
 	}
+	l.state = state.New(state.Options{Pod: l.pods.Get, HasAgent: func(node string) bool {
+		target := l.fleet.Get(node)
+		return target != nil && !target.Agentless()
+	}}, time.Now())
 	// Run has checked these.
 	endpoint, _ := options.Kubelet.Endpoint()
 	following := follow.Options{
-		Client: cluster.Client, Informers: l.pods.Informers, Ledger: l.ledger, Fleet: l.fleet, Recorder: mgr.GetEventRecorder(names.Proxy), TokenLifetime: options.TokenLifetime,
+		Client: cluster.Client, Informers: l.pods.Informers, State: l.state, Fleet: l.fleet, Recorder: mgr.GetEventRecorder(names.Proxy), TokenLifetime: options.TokenLifetime,
 	}
 	following.SourceAPI, _ = options.sourceAPI()
 	if following.Dynamic, err = dynamic.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient()); err != nil {
@@ -86,6 +88,9 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
+	if l.policies, err = policy.NewController(ctx, mgr, l.state, l.pods.Informers.Core().V1().Nodes()); err != nil {
+		return err
+	}
 	l.dispatcher, err = dispatch.New(dispatch.Options{
 		Client:          cluster.Client,
 		Informers:       l.pods.Informers,
@@ -93,8 +98,9 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		Recorder:        mgr.GetEventRecorder(names.Proxy),
 		KubeletRecorder: mgr.GetEventRecorder("kubelet"),
 		Fleet:           l.fleet,
-		Ledger:          l.ledger,
+		State:           l.state,
 		Follower:        follower,
+		Forbids:         l.policies.Forbids,
 		Volumes:         volumes,
 		Declared:        targets.Declared(ctx, l.declared),
 		ClusterName:     cmp.Or(options.ClusterName, string(cluster.ID)),
@@ -103,7 +109,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	if err := l.addScheduler(ctx, mgr, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
+	if err := l.addScheduler(ctx, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
 		return err
 	}
 	bystanders, err := bystander.New(cluster.Client, l.pods)
@@ -116,7 +122,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	}
 	l.others = append(l.others, l.dispatcher, bystanders, volumes, deviceClaims)
 	if endpoint.IsValid() {
-		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.ledger)
+		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.state)
 		if err != nil {
 			return err
 		}
@@ -131,6 +137,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	err = targets.Setup(ctx, mgr, targets.Options{
 		Fleet:          l.fleet,
 		Dispatcher:     l.dispatcher,
+		State:          l.state,
 		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister(), options.ProviderID),
 		NodeInformer:   nodes.Informer(),
 		Plugins:        plugins,
@@ -145,10 +152,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	return mgr.Add(l)
 }
 
-func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration, groups *podgroup.Cache) (err error) {
-	if l.policies, err = policy.NewController(ctx, mgr, l.ledger, l.pods.Informers.Core().V1().Nodes()); err != nil {
-		return err
-	}
+func (l *leader) addScheduler(ctx context.Context, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration, groups *podgroup.Cache) (err error) {
 	members, err := podgroup.IndexMembers(l.pods.Proxies)
 	if err != nil {
 		return err
@@ -158,11 +162,11 @@ func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *op
 	if err != nil {
 		return err
 	}
-	records := gang.NewRecords(groups)
+	records := dispatch.NewGangRecords(groups)
 	l.others = append(l.others, statuses, records)
 	l.scheduler, err = scheduler.New(ctx, scheduler.Options{
 		Config: cfg, Client: cluster.Client, Informers: l.pods.Informers,
-		Fleet: l.fleet, Dispatcher: l.dispatcher, Ledger: l.ledger, Policies: l.policies, Groups: groups, Records: records,
+		Fleet: l.fleet, State: l.state, Policies: l.policies, Groups: groups, SetGangRecord: records.Set,
 	})
 	return err
 }
@@ -171,7 +175,7 @@ func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *op
 func (l *leader) Start(ctx context.Context) error {
 	l.pods.Informers.Start(ctx.Done())
 	l.pods.Informers.WaitForCacheSync(ctx.Done())
-	if !l.dispatcher.WaitForLedger(ctx) || !l.policies.WaitForPolicies(ctx) || ctx.Err() != nil {
+	if !l.dispatcher.WaitForPods(ctx) || !l.policies.WaitForPolicies(ctx) || ctx.Err() != nil {
 		return nil //nolint:nilerr // Shutting down.
 	}
 	close(l.synced)

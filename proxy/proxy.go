@@ -22,10 +22,10 @@ import (
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/proxy/kubeletapi"
+	"outrigger.dev/outrigger/proxy/admission/certs"
+	"outrigger.dev/outrigger/proxy/admission/webhook"
 	"outrigger.dev/outrigger/proxy/scheduler"
-	"outrigger.dev/outrigger/proxy/webhook"
-	"outrigger.dev/outrigger/proxy/webhook/certs"
+	"outrigger.dev/outrigger/proxy/virtualnode/kubeletapi"
 )
 
 // Options configure the proxy.

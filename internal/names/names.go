@@ -61,3 +61,13 @@ func hashed(readable, identity string) string {
 	readable = readable[:min(len(readable), maxLength-hashLength-1)]
 	return strings.TrimRight(readable, "-.") + "-" + hex.EncodeToString(sum[:])[:hashLength]
 }
+
+// The sources of autoscalers' events.
+const (
+	ClusterAutoscaler = "cluster-autoscaler"
+	Karpenter         = "karpenter"
+	EKSAutoMode       = "eks-auto-mode/compute"
+)
+
+// Autoscalers are all of those.
+var Autoscalers = []string{ClusterAutoscaler, Karpenter, EKSAutoMode}

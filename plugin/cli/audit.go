@@ -22,12 +22,12 @@ import (
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/plugin/join"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/follow/exposure"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
-	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // The checks of users' objects. They warn, and never fail.

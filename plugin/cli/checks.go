@@ -28,7 +28,7 @@ import (
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/plugin/join"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 )
 
 const (

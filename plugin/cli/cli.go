@@ -21,7 +21,7 @@ import (
 	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 )
 
 // targetTimeout bounds each request to a target, which may be out of the user's reach.

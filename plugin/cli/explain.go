@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,9 +18,10 @@ import (
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/follow/volume"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
-	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // Explanation is the report of `explain`.
@@ -36,6 +36,12 @@ type Explanation struct {
 	Target   string `json:"target,omitempty"`
 	Node     string `json:"node,omitempty"`
 	Delegate string `json:"delegate,omitempty"`
+	// Policy and Tier are those by which the pod was placed, or waits.
+	Policy string `json:"policy,omitempty"`
+	Tier   string `json:"tier,omitempty"`
+	// Awaits is what a pod that is not placed waits for, and Line where it stands.
+	Awaits reason.Awaits `json:"awaits,omitempty"`
+	Line   *Line         `json:"line,omitempty"`
 	// StandIns are the target's own objects that the pod uses, each as its kind and name.
 	StandIns []string `json:"standIns,omitempty"`
 	// Deadline is when a pod that waits will try another target.
@@ -49,6 +55,8 @@ type Explanation struct {
 type Answer struct {
 	Target string `json:"target"`
 	Words  string `json:"words"`
+	// Code is the kind of reason.
+	Code reason.Code `json:"code,omitempty"`
 }
 
 // Moment is a step of a pod's life.
@@ -58,7 +66,7 @@ type Moment struct {
 }
 
 // Explain needs only the right to read the pod. With that to read nodes, it also says
-// whether the pod's target is silent.
+// whether the pod's target is silent, and with that to list pods, where the pod stands in line.
 func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explanation, error) {
 	var pod corev1.Pod
 	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
@@ -71,6 +79,9 @@ func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explana
 	e := explain(&pod, &node)
 	if !election.Elected(&pod) && pod.Spec.NodeName == "" {
 		c.explainVolumes(ctx, &pod, e)
+	}
+	if e.Awaits != "" {
+		e.Line = c.lineOf(ctx, &pod)
 	}
 	return e, nil
 }
@@ -92,7 +103,7 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 	claim, scheduled := protocol.ClaimOf(pod), podstatus.Condition(&pod.Status, corev1.PodScheduled)
 	if claim != nil {
 		e.Target, e.Node, e.Delegate = cmp.Or(node.Labels[v1alpha1.TargetLabel], claim.Node), claim.Node, claim.Chaperon
-		e.StandIns = claim.StandIns
+		e.Policy, e.Tier, e.StandIns = claim.Policy, claim.Tier, claim.StandIns
 	}
 	e.Timeline = timelineOf(pod, e.Target)
 	switch elected := election.Elected(pod); {
@@ -123,10 +134,9 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 		e.Summary = "The proxy has not said anything of it yet."
 		e.Advice = []string{"If that lasts more than a few seconds, run `kubectl outrigger check`."}
 	default:
-		e.Summary, e.Answers = parseMessage(scheduled.Message)
-		e.Advice = adviceFor(scheduled.Message)
-		if claim != nil && strings.Contains(e.Summary, "until") {
-			e.Deadline = &claim.Deadline
+		e.Summary = scheduled.Message // An earlier release wrote nothing else.
+		if why := protocol.ExplanationOf(pod); why != nil {
+			e.tell(why)
 		}
 	}
 	for _, taint := range node.Spec.Taints {
@@ -138,56 +148,18 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 	return e
 }
 
-// answerStart matches " [a, b (tier x): ". An answer may have brackets of its own.
-var answerStart = regexp.MustCompile(` \[((?:[a-z0-9][a-z0-9.-]*(?: \(tier [a-z0-9-]+\))?(?:, )?)+): `)
-
-// parseMessage takes apart what placement's Explain has put together.
-func parseMessage(message string) (headline string, answers []Answer) {
-	starts := slices.DeleteFunc(answerStart.FindAllStringSubmatchIndex(message, -1), func(at []int) bool {
-		return at[0] == 0 || !strings.ContainsAny(message[at[0]-1:at[0]], ".]")
-	})
-	if len(starts) == 0 {
-		return message, nil
+// tell fills in why a pod waits.
+func (e *Explanation) tell(why *reason.Explanation) {
+	e.Awaits, e.Summary, e.Advice = why.Awaits, why.Summary(), adviceFor(why)
+	e.Policy, e.Tier = cmp.Or(why.Policy, e.Policy), cmp.Or(why.Place.Tier, e.Tier)
+	if !why.Until.IsZero() {
+		e.Deadline = &why.Until
 	}
-	for i, at := range starts {
-		end := len(message)
-		if i+1 < len(starts) {
-			end = starts[i+1][0]
-		}
-		for name := range strings.SplitSeq(message[at[2]:at[3]], ", ") {
-			answers = append(answers, Answer{name, strings.TrimSuffix(message[at[1]:end], "]")})
+	for _, answer := range why.Answers {
+		for _, place := range answer.Places {
+			e.Answers = append(e.Answers, Answer{place.String(), answer.String(), answer.Code})
 		}
 	}
-	return message[:starts[0][0]], answers
-}
-
-var remedies = []struct{ sign, advice string }{
-	{"to add a node", "Nothing, if that cluster's autoscaler is at work. A shorter scaleUp.timeout on the target moves the pod sooner."},
-	{"Still waiting", "No autoscaler has delivered. Raise a pool's limit or the cloud's quota, or join another target."},
-	{"may have started the pod", "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it."},
-	{"Insufficient", "Free or add what is insufficient, or ask for less. Declaring scaleUp.pools sends the pod straight to a target that can grow it."},
-	{"exceeded quota", "Raise that ResourceQuota in the target."},
-	{"is not open to this source", "Ask that target's administrator to open the namespace, with the command in its answer."},
-	{"which differs from", "Rename the object that differs, or mark the source's as per-cluster if the target's own is the right one there."},
-	{"the volume of claim", "The pod can run only where its volume is. If that target was removed, join it again under the same name."},
-	{"was restored from", "See what a takeover would end with `kubectl outrigger takeover --dry-run`."},
-	{"is cordoned", "Run `kubectl uncordon` on that virtual node when its target may take pods again."},
-	{"is forbidden", "Change the pod, or what refuses it in the target. It is offered again within 30 s."},
-	{"virtual node(s) didn't match", "Compare the pod's outrigger.dev/target-constraints with `kubectl get nodes --show-labels`."},
-	{"no node matches", "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."},
-	{"PlacementPolic", "See `kubectl describe placementpolicies` in the pod's namespace: raise a cap, or check that each tier's targetSelector matches a target."},
-	{"no scheduler named", "Start that scheduler in the target, or correct the pod's or the Target's schedulerName."},
-	{"Waiting for more pods", "Create the gang's other pods, or lower the PodGroup's minMember."},
-	{"scheduling gate", "The target's queue has not admitted the pod. Ask it why."},
-}
-
-func adviceFor(message string) (advice []string) {
-	for _, remedy := range remedies {
-		if strings.Contains(message, remedy.sign) && !slices.Contains(advice, remedy.advice) {
-			advice = append(advice, remedy.advice)
-		}
-	}
-	return advice
 }
 
 func timelineOf(pod *corev1.Pod, target string) []Moment {
@@ -237,6 +209,17 @@ func (e *Explanation) Print(t *Terminal) {
 		t.printf("%s That is in %s.", e.Summary, duration.HumanDuration(left))
 	} else {
 		t.printf("%s", e.Summary)
+	}
+	if e.Line != nil && e.Line.Length > 1 {
+		t.printf("%s", e.Line)
+	}
+	switch {
+	case e.Policy != "" && e.Tier != "":
+		t.printf("It is in tier %s of PlacementPolicy %s.", e.Tier, e.Policy)
+	case e.Policy != "":
+		t.printf("PlacementPolicy %s chooses it.", e.Policy)
+	case e.Tier != "":
+		t.printf("It is in tier %s.", e.Tier)
 	}
 	if len(e.StandIns) > 0 {
 		t.printf("It uses %s's own %s.", e.Target, strings.Join(e.StandIns, ", "))

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/bystander"
-	"outrigger.dev/outrigger/proxy/devices"
-	"outrigger.dev/outrigger/proxy/election"
-	"outrigger.dev/outrigger/proxy/podcache"
+	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/follow/devices"
+	"outrigger.dev/outrigger/proxy/state/podcache"
+	"outrigger.dev/outrigger/proxy/virtualnode/bystander"
 )
 
 // checkNeighbours names the harm that virtual nodes do to objects which did not opt in, and that

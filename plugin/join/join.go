@@ -62,6 +62,8 @@ type joiner struct {
 	source, target *cluster
 	// gangScheduler is the target's, or "".
 	gangScheduler string
+	// cannotGrow says that the target shows no sign of an autoscaler.
+	cannotGrow bool
 }
 
 // Run joins the clusters, and returns when the ClusterTarget is Ready.
@@ -130,6 +132,7 @@ func (j *joiner) connect(ctx context.Context) (err error) {
 		return err
 	}
 	j.reportf("Target: cluster %s, with Outrigger in namespace %s", j.target.id, j.target.namespace)
+	j.cannotGrow = j.findAutoscalers(ctx)
 	if j.gangScheduler, err = j.target.gangScheduler(ctx); j.gangScheduler != "" {
 		j.reportf("Target: scheduler %s takes gangs", j.gangScheduler)
 	}

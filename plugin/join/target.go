@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -89,12 +90,22 @@ func (j *joiner) writeTarget(ctx context.Context, wanted access) (*v1alpha1.Clus
 	result, err := controllerutil.CreateOrPatch(ctx, j.source, target, func() error {
 		wanted.applyTo(target)
 		target.Spec.GangSchedulerName = cmp.Or(target.Spec.GangSchedulerName, j.gangScheduler)
+		// Only for a new one: to leave it unset is a choice too.
+		if j.cannotGrow && target.ResourceVersion == "" {
+			target.Spec.ScaleUp.Enabled = new(false)
+		}
 		return checkReusable(target, j.target.id)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("write ClusterTarget %s in the source: %w", j.Name, err)
 	}
 	j.reportf("Source: ClusterTarget %s %s", j.Name, result)
+	switch enabled := ptr.Deref(target.Spec.ScaleUp.Enabled, true); {
+	case j.cannotGrow && enabled:
+		j.reportf("Warning: the target shows no autoscaler, yet pods may wait there for nodes: set spec.scaleUp.enabled: false")
+	case j.cannotGrow:
+		j.reportf("Target: it shows no autoscaler, so no pod will wait there for nodes. If it gets one, set spec.scaleUp.enabled: true")
+	}
 	return target, nil
 }
 

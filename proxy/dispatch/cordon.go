@@ -4,9 +4,7 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/state"
 	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
@@ -23,9 +21,8 @@ func (d *Dispatcher) delaysStops(l *lane, now time.Time) bool {
 	node, _ := d.nodes.Get(l.session.Node)
 	// Its own taint is always there.
 	plain := node == nil || !node.Spec.Unschedulable && len(node.Spec.Taints) <= 1
-	leaving := !plain && slices.ContainsFunc(d.indexed(byPending, ""), func(pod *corev1.Pod) bool {
-		claim := protocol.ClaimOf(pod)
-		return claim != nil && claim.Node == node.Name && virtualnode.Cordoned(node, pod) != ""
+	leaving := !plain && slices.ContainsFunc(d.State.AwaitedAt(node.Name), func(entry *state.Entry) bool {
+		return entry.Claim.Node == node.Name && virtualnode.Cordoned(node, entry.Pod) != ""
 	})
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 
@@ -27,14 +28,12 @@ func (d *Dispatcher) NodeOf(name cache.ObjectName) string {
 // DelegateOf finds a proxy pod's delegate. It leads only to a pod that this source
 // made for that very pod, whatever the claim says.
 func (d *Dispatcher) DelegateOf(name cache.ObjectName) (Delegate, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	v := d.viewLocked(name)
+	v := d.State.View(name, time.Now())
 	claim := protocol.ClaimOf(v.Pod)
 	if claim == nil || v.Pod.Spec.NodeName == "" {
 		return Delegate{}, fmt.Errorf("pod %s has no delegate", name)
 	}
-	l := d.lanes[claim.Node]
+	l := d.lane(claim.Node)
 	if l == nil {
 		return Delegate{}, fmt.Errorf("the target behind %s is out of reach", claim.Node)
 	}
@@ -46,9 +45,7 @@ func (d *Dispatcher) DelegateOf(name cache.ObjectName) (Delegate, error) {
 
 // Session returns the current session with a target, or nil.
 func (d *Dispatcher) Session(node string) *fleet.Session {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if l := d.lanes[node]; l != nil {
+	if l := d.lane(node); l != nil {
 		return l.session
 	}
 	return nil

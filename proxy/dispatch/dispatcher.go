@@ -1,6 +1,6 @@
 // Package dispatch carries out the protocol for the source. It alone binds proxy
-// pods, and writes their conditions and their chaperons: the scheduler tells it what it wants,
-// in memory, and reads back how things stand.
+// pods, and writes their conditions and their chaperons. It takes its cue from each change of
+// the state, and reports there what it sees.
 //
 // Writes to the source have one queue, and each target has its own, so that a
 // target that hangs holds up nothing else.
@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -22,16 +21,16 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"outrigger.dev/outrigger/internal/echo"
-	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/proxy/dispatch/podwrite"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/follow"
-	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/metrics"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/proxy/podwrite"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
-	"outrigger.dev/outrigger/proxy/volume"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
 // sourceWorkers bounds the concurrent writes to proxy pods.
@@ -47,33 +46,23 @@ type Options struct {
 	Fleet           *fleet.Fleet
 	Follower        *follow.Follower
 	Volumes         *volume.Keeper
-	// Ledger is kept current by the dispatcher.
-	Ledger *ledger.Ledger
+	State           *state.State
 	// Pods holds every proxy pod, finished ones too.
 	Pods cache.SharedIndexInformer
 	// Declared reports whether a Target exists for a virtual node, even one that
 	// the fleet has yet to hear of.
 	Declared func(node string) bool
+	// Forbids returns the cap that a pod would exceed in its place, if it had its own resources and not those of asRunning.
+	Forbids func(pod, asRunning *corev1.Pod, place placement.Place) reason.Reason
 	// ClusterName is how this source appears on its chaperons.
 	ClusterName string
 	// DrainTimeout is how long a deleted Target waits for its pods to end.
 	DrainTimeout time.Duration
 }
 
-// Listener hears what the scheduler needs to know. It must not block, or call
-// the Dispatcher.
-type Listener interface {
-	// Declined and Bound give a target's verdict, before the pod's standing shows it.
-	Declined(pod *corev1.Pod, place placement.Place, reason, message string)
-	Bound(pod *corev1.Pod, place placement.Place)
-	// Changed says that a pending pod's standing may be different.
-	Changed(pod *corev1.Pod)
-}
-
 // Dispatcher runs the protocol for all proxy pods.
 type Dispatcher struct {
 	Options
-	listener        Listener
 	writer          podwrite.Writer
 	pods            corelisters.PodLister
 	nodes           corelisters.NodeLister
@@ -82,32 +71,14 @@ type Dispatcher struct {
 	runtimeClasses  nodelisters.RuntimeClassLister
 	queue           *worker.Queue[cache.ObjectName]
 	echo            echo.Tracker
-	// podsSeen is done once the ledger has every pod.
+	// podsSeen is done once the state has every pod.
 	podsSeen cache.DoneChecker
 
-	mu      sync.Mutex
-	files   map[cache.ObjectName]*file
-	lanes   map[string]*lane
-	attempt uint64
+	mu    sync.RWMutex
+	lanes map[string]*lane
 }
 
-// file is all that is known under one pod name, beyond the pod itself.
-type file struct {
-	// chaperons is replaced, never edited, so that views can share it.
-	chaperons []protocol.Chaperon
-	// changed, if not nil, is closed at the next change.
-	changed chan struct{}
-
-	// The rest is about the pod with this UID.
-	uid               types.UID
-	offer             *protocol.Offer
-	explanation       string
-	cleared, recalled string
-	vanished          types.UID
-}
-
-// New returns a Dispatcher that handles the fleet's sessions. It needs a
-// Listener before it starts.
+// New returns a Dispatcher that handles the fleet's sessions.
 func New(options Options) (*Dispatcher, error) {
 	core := options.Informers.Core().V1()
 	d := &Dispatcher{
@@ -120,23 +91,16 @@ func New(options Options) (*Dispatcher, error) {
 		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
 		queue:           worker.NewQueue[cache.ObjectName]("proxy pods"),
 		echo:            echo.NewTracker(),
-		files:           map[cache.ObjectName]*file{},
 		lanes:           map[string]*lane{},
-		// No two leaders count through the same attempts, so none reuses a name.
-		attempt: uint64(time.Now().UnixNano()),
 	}
+	options.State.Observe(d.stateChanged)
 	options.Fleet.Handle(d)
 	options.Fleet.Observe(d.targetChanged)
 	return d, d.watch(core.Nodes().Informer())
 }
 
-// SetListener names the scheduler.
-func (d *Dispatcher) SetListener(listener Listener) {
-	d.listener = listener
-}
-
-// WaitForLedger reports true once the ledger has every pod, or false when ctx ends.
-func (d *Dispatcher) WaitForLedger(ctx context.Context) bool {
+// WaitForPods reports true once the state has every pod, or false when ctx ends.
+func (d *Dispatcher) WaitForPods(ctx context.Context) bool {
 	return cache.WaitFor(ctx, "", d.podsSeen)
 }
 
@@ -149,24 +113,8 @@ func (d *Dispatcher) Start(ctx context.Context) error {
 
 // view returns one consistent look at a pod name.
 func (d *Dispatcher) view(name cache.ObjectName) protocol.View {
-	d.mu.Lock()
-	v := d.viewLocked(name)
-	d.mu.Unlock()
+	v := d.State.View(name, time.Now())
 	v.Home = d.homeOf(v.Pod, v.Now)
-	return v
-}
-
-// viewLocked reads the pod under the same lock as the offer. An offer that was
-// replaced can then no longer be claimed on a later version of the pod.
-func (d *Dispatcher) viewLocked(name cache.ObjectName) protocol.View {
-	v := protocol.View{Pod: d.pod(name), Now: time.Now()}
-	if f := d.files[name]; f != nil {
-		v.Chaperons = f.chaperons
-		if v.Pod != nil && v.Pod.UID == f.uid {
-			v.Offer, v.Explanation, v.Vanished = f.offer, f.explanation, f.vanished
-			v.Cleared, v.Recalled = f.cleared, f.recalled
-		}
-	}
 	return v
 }
 
@@ -176,89 +124,22 @@ func (d *Dispatcher) pod(name cache.ObjectName) *corev1.Pod {
 	return pod
 }
 
-// edit changes a file, which is about the current pod of that name, if any, and
-// wakes all who may have to act.
-func (d *Dispatcher) edit(name cache.ObjectName, change func(f *file, pod *corev1.Pod)) {
-	d.mu.Lock()
-	pod := d.pod(name)
-	f := d.files[name]
-	if f == nil {
-		f = &file{}
-	}
-	previous := f.offer
-	f.follow(pod)
-	change(f, pod)
-	if !protocol.Pending(pod) {
-		f.offer, f.explanation = nil, ""
-	}
-	if previous != nil && (f.offer == nil || f.offer.Chaperon != previous.Chaperon) {
-		if d.lanes[previous.Node].abandoned(previous.Chaperon) && pod != nil {
-			offerEnded(protocol.View{Pod: pod, Offer: previous, Now: time.Now()}, previous.Node, previous.Chaperon, metrics.OutcomeUnanswered)
-		}
-	}
-
-	if f.changed != nil {
-		close(f.changed)
-		f.changed = nil
-	}
-	if len(f.chaperons) == 0 && f.offer == nil && f.explanation == "" && f.vanished == "" {
-		delete(d.files, name)
-	} else {
-		d.files[name] = f
-	}
-	claim := protocol.ClaimOf(pod)
-	d.Ledger.Set(name, entryOf(pod, claim, f.offer))
-	d.enqueueLocked(name, f, pod, claim)
-	d.mu.Unlock()
+// lane returns nil for a target that has no session.
+func (d *Dispatcher) lane(node string) *lane {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.lanes[node]
 }
 
-// entryOf returns nil for a pod that neither has a place nor wants one.
-func entryOf(pod *corev1.Pod, claim *protocol.Claim, offer *protocol.Offer) *ledger.Entry {
-	if claim == nil && !protocol.Pending(pod) || podstatus.Terminal(&pod.Status) {
-		return nil
+// stateChanged queues a pod wherever there may be something to write for it.
+func (d *Dispatcher) stateChanged(c *state.Change) {
+	if offer := c.Abandoned; offer != nil && d.lane(offer.Node).abandoned(offer.Chaperon) && c.Pod != nil {
+		offerEnded(protocol.View{Pod: c.Pod, Offer: offer, Now: time.Now()}, offer.Node, offer.Chaperon, metrics.OutcomeUnanswered)
 	}
-	entry := &ledger.Entry{Pod: pod}
-	if claim != nil {
-		entry.Claim = claim.Place
+	if c.Pod != nil {
+		d.queue.Add(c.Name)
 	}
-	if offer != nil {
-		entry.Offer = offer.Place
-	}
-	return entry
-}
-
-// follow forgets what was about an earlier pod.
-func (f *file) follow(pod *corev1.Pod) {
-	var uid types.UID
-	if pod != nil {
-		uid = pod.UID
-	}
-	if f.uid != uid {
-		*f = file{chaperons: f.chaperons, changed: f.changed, uid: uid}
+	for _, node := range c.Nodes {
+		d.lane(node).add(c.Name)
 	}
 }
-
-func (d *Dispatcher) enqueueLocked(name cache.ObjectName, f *file, pod *corev1.Pod, claim *protocol.Claim) {
-	if pod != nil {
-		d.queue.Add(name)
-	}
-	for _, chaperon := range f.chaperons {
-		d.lanes[chaperon.Node].add(name)
-	}
-	if f.offer != nil {
-		d.lanes[f.offer.Node].add(name)
-	}
-	if claim != nil {
-		d.lanes[claim.Node].add(name)
-	}
-}
-
-// announce is edit for a change that the scheduler did not make itself.
-func (d *Dispatcher) announce(name cache.ObjectName, change func(f *file, pod *corev1.Pod)) {
-	d.edit(name, change)
-	if pod := d.pod(name); protocol.Pending(pod) {
-		d.listener.Changed(pod)
-	}
-}
-
-func unchanged(*file, *corev1.Pod) {}

@@ -3,7 +3,6 @@ package dispatch
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -12,7 +11,7 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -27,7 +26,7 @@ func (d *Dispatcher) record(pod *corev1.Pod, step protocol.PodStep) {
 		before, after := podstatus.Condition(&pod.Status, corev1.PodScheduled), podstatus.Condition(step.Status, corev1.PodScheduled)
 		switch {
 		case before != nil && before.Message == after.Message:
-		case strings.HasPrefix(after.Message, placement.Offered):
+		case protocol.Awaits(step.Status) == reason.Offered:
 			d.event(pod, corev1.EventTypeNormal, "Offered", "Scheduling", after.Message) // Nothing has failed yet.
 		default:
 			d.event(pod, corev1.EventTypeWarning, "FailedScheduling", "Scheduling", after.Message)
@@ -69,10 +68,10 @@ func (d *Dispatcher) passOnEvents(l *lane, name cache.ObjectName, before, after 
 	}
 }
 
-func (d *Dispatcher) warn(pod *corev1.Pod, reason, note string) {
-	d.event(pod, corev1.EventTypeWarning, reason, "Running", note)
+func (d *Dispatcher) warn(pod *corev1.Pod, why, note string) {
+	d.event(pod, corev1.EventTypeWarning, why, "Running", note)
 }
 
-func (d *Dispatcher) event(pod *corev1.Pod, kind, reason, action, note string) {
-	d.Recorder.Eventf(pod, nil, kind, reason, action, "%s", text.Truncate(note, text.MaxMessage))
+func (d *Dispatcher) event(pod *corev1.Pod, kind, why, action, note string) {
+	d.Recorder.Eventf(pod, nil, kind, why, action, "%s", text.Truncate(note, text.MaxMessage))
 }

@@ -13,8 +13,8 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/follow"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/protocol"
-	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // laneWorkers bounds the concurrent requests to one target.
@@ -42,7 +42,7 @@ type lane struct {
 func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.ResourceEventHandler, func(), error) {
 	outpost, err := d.Follower.Open(ctx, session, func(pod *corev1.Pod) {
 		if claim := protocol.ClaimOf(pod); claim != nil && claim.Node == session.Node {
-			d.Recall(pod, claim.Chaperon)
+			d.State.Recall(pod, claim.Chaperon)
 		}
 	})
 	if err != nil {
@@ -86,10 +86,8 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 	}, nil
 }
 
-// Close implements fleet.SessionHandler. What was seen in the target is dropped,
-// so that nothing is decided on it while it ages.
+// Close implements fleet.SessionHandler.
 func (d *Dispatcher) Close(session *fleet.Session) {
-	here := func(c protocol.Chaperon) bool { return c.Node == session.Node }
 	d.mu.Lock()
 	l := d.lanes[session.Node]
 	delete(d.lanes, session.Node)
@@ -97,23 +95,7 @@ func (d *Dispatcher) Close(session *fleet.Session) {
 	l.queue.ShutDown()
 	l.workers.Wait()
 	l.timer.Stop()
-
-	var affected []cache.ObjectName
-	d.mu.Lock()
-	for name, f := range d.files {
-		if slices.ContainsFunc(f.chaperons, here) || f.offer != nil && f.offer.Node == session.Node {
-			affected = append(affected, name)
-		}
-	}
-	d.mu.Unlock()
-	for _, name := range affected {
-		d.announce(name, func(f *file, _ *corev1.Pod) {
-			f.chaperons = slices.DeleteFunc(slices.Clone(f.chaperons), here)
-			if f.offer != nil && f.offer.Node == session.Node {
-				f.offer = nil
-			}
-		})
-	}
+	d.State.SessionEnded(session.Node)
 }
 
 func (l *lane) add(name cache.ObjectName) {

@@ -16,7 +16,7 @@ import (
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -30,12 +30,12 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 		d.refused(pod, offer, err)
 		return nil
 	}
-	// Under the lock, so that an offer cannot be counted after it was abandoned.
-	d.mu.Lock()
-	current := d.viewLocked(name).Offer
-	admitted := current != nil && current.Chaperon == offer.Chaperon && l.admit(name, offer.Chaperon)
-	d.mu.Unlock()
-	if !admitted {
+	if !l.admit(name, offer.Chaperon) {
+		return nil
+	}
+	// This comes second, so that an offer cannot stay counted after it was abandoned.
+	if current := d.State.View(name, time.Now()).Offer; current == nil || current.Chaperon != offer.Chaperon {
+		l.abandoned(offer.Chaperon)
 		return nil
 	}
 
@@ -47,7 +47,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 	}
 	switch _, refused := errors.AsType[*copies.Refusal](err); {
 	case err == nil:
-		d.editOffer(name, offer.Chaperon, func(offer *protocol.Offer) { offer.Sent = true })
+		d.State.OfferSent(name, offer.Chaperon)
 	case errors.Is(err, copies.ErrEarly):
 		l.answered(offer.Chaperon)
 		l.queue.AddAfter(name, time.Second)
@@ -72,19 +72,9 @@ func (d *Dispatcher) send(ctx context.Context, l *lane, pod *corev1.Pod, chapero
 	}
 	// Before the chaperon exists, because the claim may follow at once.
 	if standIns := slices.Concat(objects, claims); len(standIns) > 0 {
-		d.editOffer(cache.MetaObjectToName(pod), chaperon.Name, func(offer *protocol.Offer) { offer.StandIns = standIns })
+		d.State.OfferUses(cache.MetaObjectToName(pod), chaperon.Name, standIns)
 	}
 	return client.IgnoreAlreadyExists(l.session.Client().Create(ctx, chaperon))
-}
-
-// editOffer changes a pod's offer, if it is still for that chaperon.
-func (d *Dispatcher) editOffer(name cache.ObjectName, chaperon string, change func(*protocol.Offer)) {
-	d.edit(name, func(f *file, _ *corev1.Pod) {
-		if f.offer != nil && f.offer.Chaperon == chaperon {
-			f.offer = new(*f.offer)
-			change(f.offer)
-		}
-	})
 }
 
 func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer) (*v1alpha1.PodChaperon, error) {
@@ -127,10 +117,5 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 // refused ends an offer that never became a chaperon.
 func (d *Dispatcher) refused(pod *corev1.Pod, offer *protocol.Offer, cause error) {
 	offerEnded(protocol.View{Pod: pod, Offer: offer, Now: time.Now()}, offer.Node, offer.Chaperon, v1alpha1.ReasonRefused)
-	d.declined(pod, offer.Place, offer.Chaperon, v1alpha1.ReasonRefused, cause.Error())
-	d.announce(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
-		if f.offer != nil && f.offer.Chaperon == offer.Chaperon {
-			f.offer = nil
-		}
-	})
+	d.State.OfferRefused(cache.MetaObjectToName(pod), offer, cause, time.Now())
 }

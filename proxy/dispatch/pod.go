@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"outrigger.dev/outrigger/proxy/protocol"
 )
@@ -32,6 +33,9 @@ func (d *Dispatcher) syncPod(ctx context.Context, name cache.ObjectName) error {
 		v.Mirrored = true
 		step = protocol.NextForPod(v)
 		err = d.write(ctx, v, step)
+	}
+	if step.Action != "" {
+		klog.FromContext(ctx).V(2).Info("Step in the source", "pod", name, "action", step.Action, "err", err)
 	}
 	switch {
 	case errors.Is(err, errUnchanged):

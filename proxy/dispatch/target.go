@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,12 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/klog/v2"
 
-	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/protocol"
-	"outrigger.dev/outrigger/proxy/translate"
 )
 
 // syncTarget makes the next requests to one target for one pod name.
@@ -44,8 +41,9 @@ func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectN
 			l.queue.AddAfter(name, stopDelayPoll)
 			continue
 		}
-		// A chaperon that has changed or gone brings an event.
 		err := d.request(ctx, l, v, step)
+		klog.FromContext(ctx).V(2).Info("Step in a target", "pod", name, "action", step.Action, "node", l.session.Node, "chaperon", step.Name, "err", err)
+		// A chaperon that has changed or gone brings an event.
 		if err != nil && (step.Action == protocol.Create || !apierrors.IsConflict(err) && !apierrors.IsNotFound(err)) {
 			errs = append(errs, fmt.Errorf("%s of chaperon %s: %w", step.Action, step.Name, err))
 		}
@@ -123,45 +121,6 @@ func (d *Dispatcher) patch(ctx context.Context, l *lane, chaperon *v1alpha1.PodC
 	return err
 }
 
-// passOnChanges tells the target what has changed in a claimed pod since its offer.
-func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View) error {
-	claim := protocol.ClaimOf(v.Pod)
-	if claim == nil || claim.Node != l.session.Node {
-		return nil
-	}
-	chaperon := v.Claimed(claim)
-	if chaperon == nil || chaperon.Status.Phase.Final() || d.echo.Awaited(chaperon) {
-		return nil
-	}
-	revision := translate.Revision(v.Pod)
-	if revision == chaperon.Spec.Revision {
-		return nil
-	}
-	update, err := translate.Update(v.Pod, chaperon.Spec.PodPatch)
-	if err != nil {
-		d.warn(v.Pod, reasonNotUpdated, err.Error())
-		return nil
-	}
-	// A merge patch could not remove a label. Strings and API types always encode.
-	encoded, _ := json.Marshal(update)
-	if len(encoded) > sizes.Update {
-		d.warn(v.Pod, reasonNotUpdated, fmt.Sprintf("the pod's labels, annotations and other changeable parts take %d bytes as JSON, and the limit is %d: shorten them", len(encoded), sizes.Update))
-		return nil
-	}
-	patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/revision","value":%q},{"op":"add","path":"/spec/update","value":%s}]`, revision, encoded)
-	version, err := l.session.Client().Patch(ctx, chaperon, types.JSONPatchType, patch)
-	switch {
-	case err == nil:
-		d.echo.Wrote(chaperon, version)
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsRequestEntityTooLargeError(err):
-		// Its namespace was closed, for one. That may change with no event.
-		d.warn(v.Pod, reasonNotUpdated, l.session.Member().Name+": "+err.Error())
-		l.queue.AddAfter(cache.MetaObjectToName(v.Pod), time.Minute)
-		return nil
-	}
-	return client.IgnoreNotFound(err)
-}
-
 func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step protocol.TargetStep) error {
 	chaperon, err := l.session.Client().Chaperon(ctx, pod.Namespace, step.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -171,10 +130,6 @@ func (d *Dispatcher) verify(ctx context.Context, l *lane, pod *corev1.Pod, step 
 	if err == nil && chaperon.Status.PodUID == step.PodUID && l.session.Labels.AsSelector().Matches(labels.Set(chaperon.Labels)) {
 		return nil
 	}
-	d.edit(cache.MetaObjectToName(pod), func(f *file, _ *corev1.Pod) {
-		if f.uid == pod.UID {
-			f.vanished = step.PodUID
-		}
-	})
+	d.State.Vanished(pod, step.PodUID)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/metrics"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -53,13 +54,10 @@ func stepTaken(v protocol.View, step protocol.PodStep) {
 
 // countWaiting counts the pending pods by what they wait for.
 func (d *Dispatcher) countWaiting() map[string]int {
-	counts := map[string]int{"Answer": 0, "ScaleUp": 0, "Preemption": 0, "Queue": 0, "UnreachableTarget": 0, "NoTarget": 0}
+	counts := map[string]int{"Answer": 0, "ScaleUp": 0, "Preemption": 0, "Queue": 0, "Line": 0, "UnreachableTarget": 0, "NoTarget": 0}
 	for _, pod := range d.indexed(byPending, "") {
 		if len(pod.Spec.SchedulingGates) == 0 {
-			d.mu.Lock()
-			v := d.viewLocked(cache.MetaObjectToName(pod))
-			d.mu.Unlock()
-			counts[awaited(v)]++
+			counts[awaited(d.State.View(cache.MetaObjectToName(pod), time.Now()))]++
 		}
 	}
 	return counts
@@ -67,6 +65,9 @@ func (d *Dispatcher) countWaiting() map[string]int {
 
 func awaited(v protocol.View) string {
 	claim := protocol.ClaimOf(v.Pod)
+	if claim == nil && v.Offer == nil && protocol.Awaits(&v.Pod.Status) == reason.InLine {
+		return "Line"
+	}
 	if claim == nil && v.Offer == nil {
 		return "NoTarget"
 	}

@@ -89,7 +89,7 @@ func (s *Session) SetStalled(stalled bool) {
 	if s.fleet.stateOf(s.target).Stalled == stalled {
 		return
 	}
-	s.update(func(state State) State { state.Stalled = stalled; return state })
+	s.update(func(state State) State { state.Stalled, state.StalledSince = stalled, time.Now(); return state })
 	select {
 	case s.target.probeNow <- struct{}{}:
 	default:
@@ -226,7 +226,7 @@ func (s *Session) greet(ctx context.Context, pulse *pulse) error {
 
 func (s *Session) setSummary(obj any) {
 	summary := &obj.(*v1alpha1.ClusterSummary).Status
-	s.update(func(state State) State { state.Summary = summary; return state })
+	s.update(func(state State) State { state.Summary, state.SummaryAt = summary, time.Now(); return state })
 }
 
 func subscribe(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler, fail context.CancelCauseFunc) (cache.ResourceEventHandlerRegistration, error) {

@@ -44,8 +44,9 @@ func (m *Member) Draining() bool {
 // State is what is known of a target at one moment. It is never modified.
 type State struct {
 	Member
-	// Summary is the last one seen, or nil.
-	Summary *v1alpha1.ClusterSummaryStatus
+	// Summary is the last one seen, or nil, and SummaryAt when it came.
+	Summary   *v1alpha1.ClusterSummaryStatus
+	SummaryAt time.Time
 	// Problem is why the target's chaperons cannot be seen, or nil if they can.
 	Problem *Problem
 	// FailingSince is when the API server was first found not to serve us, or zero.
@@ -54,8 +55,9 @@ type State struct {
 	RoundTrip time.Duration
 	// AgentDown is set while the agent does not renew its lease.
 	AgentDown bool
-	// Stalled is set from when offers go unanswered to the next sign of life.
-	Stalled bool
+	// Stalled is set from when offers go unanswered, at StalledSince, to the next sign of life.
+	Stalled      bool
+	StalledSince time.Time
 }
 
 // NotReady returns why the target is not Ready, or nil.

@@ -25,7 +25,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
 // gather lets one pass over a namespace serve a burst of changes.
@@ -37,7 +37,7 @@ type Options struct {
 	Dynamic   dynamic.Interface
 	Metadata  metadata.Interface
 	Informers informers.SharedInformerFactory
-	Ledger    *ledger.Ledger
+	State     *state.State
 	Fleet     *fleet.Fleet
 	Recorder  events.EventRecorder
 	// SourceAPI is the source's API server as delegates reach it, or nil if they may not.
@@ -67,7 +67,7 @@ func New(ctx context.Context, options Options) (*Follower, error) {
 			}
 		})
 	}}
-	options.Ledger.Observe(f.podChanged)
+	options.State.Observe(func(c *state.Change) { f.podChanged(c.Before, c.After) })
 	options.Fleet.Observe(func(before, after *fleet.State) {
 		if before != nil && after != nil {
 			if o := f.outpostAt(after.Node); o != nil {
@@ -101,8 +101,8 @@ func New(ctx context.Context, options Options) (*Follower, error) {
 	return f, errors.Join(errs...)
 }
 
-func (f *Follower) podChanged(before, after *ledger.Entry) {
-	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Pod.Spec.NodeName == after.Pod.Spec.NodeName &&
+func (f *Follower) podChanged(before, after *state.Entry) {
+	if before == after || before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Pod.Spec.NodeName == after.Pod.Spec.NodeName &&
 		len(before.Pod.Spec.EphemeralContainers) == len(after.Pod.Spec.EphemeralContainers) && maps.Equal(before.Pod.Labels, after.Pod.Labels) {
 		return
 	}
@@ -115,7 +115,7 @@ func (f *Follower) podChanged(before, after *ledger.Entry) {
 	}
 }
 
-func nodesOf(entry *ledger.Entry) (nodes []string) {
+func nodesOf(entry *state.Entry) (nodes []string) {
 	if entry != nil {
 		for _, place := range entry.Places() {
 			nodes = append(nodes, place.Node)
@@ -154,7 +154,7 @@ func (f *Follower) HasCopies(node string) (has bool) {
 // users returns the pods of a namespace that are offered to a target, or placed there.
 func (f *Follower) users(node, namespace string) []*corev1.Pod {
 	var pods []*corev1.Pod
-	for _, entry := range f.Ledger.In(namespace) {
+	for _, entry := range f.State.PlacedIn(namespace) {
 		if entry.Claim.Node == node || entry.Offer.Node == node {
 			pods = append(pods, entry.Pod)
 		}

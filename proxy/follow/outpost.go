@@ -21,7 +21,7 @@ import (
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/ledger"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
 // copiers bounds the concurrent requests for one pod, or one namespace.
@@ -101,7 +101,7 @@ func (o *Outpost) Run(ctx context.Context) {
 	for _, namespace := range publishingIn(o.session.State()) {
 		o.Survey(namespace)
 	}
-	for _, namespace := range o.Ledger.Namespaces() {
+	for _, namespace := range o.State.Namespaces() {
 		o.queue.Add(namespace)
 	}
 	o.queue.Run(ctx, 2, func(ctx context.Context, namespace string) error {
@@ -138,7 +138,7 @@ func (o *Outpost) revisit(namespace string) {
 
 // unaffected reports whether a pod has come or stays, with all that it needs in place and
 // nothing to be told. A pass, which takes time for each pod of the namespace, would find no work.
-func (o *Outpost) unaffected(before, after *ledger.Entry) (unaffected bool) {
+func (o *Outpost) unaffected(before, after *state.Entry) (unaffected bool) {
 	if !slices.Contains(nodesOf(after), o.session.Node) {
 		return false
 	}

@@ -1,14 +1,13 @@
-// Package placement decides which target a pod is offered to, and when it gives
-// up on one. It does no I/O and reads no clock.
 package placement
 
 import (
 	"cmp"
 	"encoding/json"
-	"hash/maphash"
 	"maps"
 	"slices"
+	"strconv"
 
+	"github.com/cespare/xxhash/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -18,8 +17,6 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
-
-	"outrigger.dev/outrigger/internal/affinity"
 )
 
 // Resources holds thousandths of a CPU, and whole units of everything else.
@@ -31,6 +28,15 @@ func Amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
 		return quantity.MilliValue()
 	}
 	return quantity.Value()
+}
+
+// ResourcesOf converts a list of quantities.
+func ResourcesOf(list corev1.ResourceList) Resources {
+	amounts := make(Resources, len(list))
+	for name, quantity := range list {
+		amounts[name] = Amount(name, quantity)
+	}
+	return amounts
 }
 
 // Demand is what a pod needs of a node in a target.
@@ -49,14 +55,22 @@ type Demand struct {
 	// kind of pod, with the number of such pods in count.
 	members []*Demand
 	count   int64
+	// ownTier is set for a member that does not get the labels of the gang's tier.
+	ownTier bool
 
-	// size is equal for pods that need the same kind of node, so that a stock-out
-	// met by one warns the rest. spec is equal only for pods that admission and
-	// the scheduler would treat alike, so that one's refusal holds for the rest.
-	size, spec shape
+	// Kind is equal for pods that the same nodes would suit. They stand in one line, and a stock-out
+	// that one meets holds for the rest. Spec is equal only for pods that admission would treat alike too.
+	Kind, Spec Shape
+	// peers is equal for pods that policies, affinity and spreading treat alike.
+	peers Shape
 }
 
-type shape uint64
+// Shape is a digest. It is the same in every process.
+type Shape uint64
+
+func (s Shape) String() string {
+	return strconv.FormatUint(uint64(s), 36)
+}
 
 // DemandOf returns the demand of a proxy pod, given the pod that would run for it.
 func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
@@ -75,10 +89,38 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 		d.preempts = new(corev1helpers.PodPriority(proxy))
 	}
 
-	d.size = shapeOf(d.requests, spec.ResourceClaims, spec.NodeSelector, affinity.RequiredNodes(&spec), spec.Tolerations)
+	shared := SharedLabels(template.Labels)
+	d.Kind = shapeOf(d.requests, d.preempts == nil, proxy.Spec.SchedulerName, fitOf(&spec, proxy.Namespace, shared))
+	d.peers = shapeOf(proxy.Namespace, shared, proxy.Spec.NodeSelector, proxy.Spec.Affinity, proxy.Spec.TopologySpreadConstraints)
 	spec.Hostname, spec.HostnameOverride = "", nil
-	d.spec = shapeOf(proxy.Namespace, SharedLabels(template.Labels), &spec)
+	d.Spec = shapeOf(proxy.Namespace, shared, &spec)
 	return d
+}
+
+// fitOf returns all but the requests by which a scheduler tells the nodes that suit a pod. A pod that
+// fits nowhere for such a reason is thus of a kind of its own, and holds up no other.
+func fitOf(spec *corev1.PodSpec, namespace string, labels map[string]string) *corev1.Pod {
+	fit := &corev1.Pod{Spec: corev1.PodSpec{
+		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints,
+		ResourceClaims: spec.ResourceClaims, SchedulerName: spec.SchedulerName, RuntimeClassName: spec.RuntimeClassName,
+	}}
+	for _, volume := range spec.Volumes {
+		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
+			fit.Spec.Volumes = append(fit.Spec.Volumes, volume)
+		}
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 }) {
+			fit.Spec.Containers = append(fit.Spec.Containers, corev1.Container{Ports: container.Ports})
+		}
+	}
+	if rules := ptr.Deref(spec.Affinity, corev1.Affinity{}); rules.PodAffinity != nil || rules.PodAntiAffinity != nil || spec.TopologySpreadConstraints != nil {
+		fit.Namespace, fit.Labels = namespace, labels
+	}
+	if fit.Spec.Volumes != nil || fit.Spec.ResourceClaims != nil {
+		fit.Namespace = namespace
+	}
+	return fit
 }
 
 // SharedLabels returns a pod's labels, less those that tell it from its siblings.
@@ -92,20 +134,27 @@ func SharedLabels(all map[string]string) map[string]string {
 
 // GangDemand returns the demand of pods that need room in one target together.
 func GangDemand(gang types.UID, pods []*Demand) *Demand {
-	d := &Demand{members: []*Demand{}, spec: shapeOf(gang)}
+	d := &Demand{members: []*Demand{}, Spec: shapeOf(gang), peers: shapeOf(gang)}
 	for _, pod := range pods {
-		if i := slices.IndexFunc(d.members, func(kind *Demand) bool { return kind.size == pod.size }); i >= 0 {
+		if i := slices.IndexFunc(d.members, func(m *Demand) bool { return m.Kind == pod.Kind && m.ownTier == pod.ownTier }); i >= 0 {
 			d.members[i].count++
 		} else {
 			d.members = append(d.members, new(*pod))
 		}
 		// Sums do not depend on the order.
-		d.size, d.scheduler = d.size+pod.size, pod.scheduler
+		d.Kind, d.scheduler = d.Kind+pod.Kind, pod.scheduler
 	}
 	return d
 }
 
-// at returns the demand as it would be in a place, or else why the pod cannot go there.
+// UnderOwnPolicy returns the demand of a gang's pod that the gang's policy does not choose.
+func (d *Demand) UnderOwnPolicy() *Demand {
+	own := *d
+	own.ownTier = true
+	return &own
+}
+
+// at returns the demand as it would be in a place, and the labels of that place if the pod's selector contradicts them.
 func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 	there := *d
 	there.scheduler = d.schedulerIn(t)
@@ -113,13 +162,16 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		there.requests = maps.Clone(d.requests)
 		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return slices.Contains(t.IgnoredResources, name) })
 	}
+	if d.ownTier {
+		place.NodeSelector = ""
+	}
 	added := place.NodeLabels()
 	if t.Patch != nil {
 		added, there.tolerations = labels.Merge(t.Patch.NodeSelector, added), slices.Concat(d.tolerations, t.Patch.Tolerations)
 	}
 	if len(added) > 0 || t.Affinity != nil {
 		if labels.Conflicts(d.selector, added) {
-			conflict = "the pod's nodeSelector contradicts " + added.String()
+			conflict = added.String()
 		}
 		there.nodes = d.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
 	}
@@ -132,21 +184,24 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 	return &there, conflict
 }
 
+// SchedulerName returns the scheduler that the pods would have.
+func (d *Demand) SchedulerName() string {
+	return cmp.Or(d.scheduler, corev1.DefaultSchedulerName)
+}
+
 func (d *Demand) schedulerIn(t *Target) string {
 	return cmp.Or(t.GangScheduler, d.scheduler, t.Scheduler)
 }
 
-// Requests reports whether the pod asks for any of the resources.
+// Requests reports whether a pod of the unit asks for any of the resources.
 func (d *Demand) Requests(names []corev1.ResourceName) bool {
-	return slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return d.requests[name] > 0 })
+	return slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return d.requests[name] > 0 }) ||
+		slices.ContainsFunc(d.members, func(member *Demand) bool { return member.Requests(names) })
 }
 
-var shapeSeed = maphash.MakeSeed()
-
-func shapeOf(parts ...any) shape {
-	var hash maphash.Hash
-	hash.SetSeed(shapeSeed)
+func shapeOf(parts ...any) Shape {
+	hash := xxhash.New()
 	// API types always encode, and a hash never fails to be written to.
-	_ = json.NewEncoder(&hash).Encode(parts)
-	return shape(hash.Sum64())
+	_ = json.NewEncoder(hash).Encode(parts)
+	return Shape(hash.Sum64())
 }

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -13,37 +12,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
-
-// Target is a target as placement sees it.
-type Target struct {
-	// Node is the virtual node, and Name what the user calls the target.
-	Node, Name string
-	// Unavailable is why the target gets no offers, or "".
-	Unavailable string
-	Summary     *v1alpha1.ClusterSummaryStatus
-	ScaleUp     v1alpha1.ScaleUp
-	// Unreported is what this source has sent there beyond what Summary knows of.
-	Unreported Resources
-	// IgnoredResources are those that it has although its nodes do not show them.
-	IgnoredResources []corev1.ResourceName
-	// Scheduler is the one for pods that name none.
-	Scheduler string
-	// Patch may be nil.
-	Patch *v1alpha1.PodPatch
-
-	// The rest depends on the pod. Barred is why it may not go there, or "".
-	Barred string
-	// GangScheduler, if set, replaces the scheduler that it names.
-	GangScheduler string
-	// Affinity is what its topology rules add there, or nil.
-	Affinity *corev1.Affinity
-}
-
-// CanGrow reports whether pods may wait there for new nodes.
-func (t *Target) CanGrow() bool {
-	return t.ScaleUp.Enabled == nil || *t.ScaleUp.Enabled
-}
 
 // prospect is how a target might come to have room, the most promising first.
 type prospect int
@@ -66,9 +36,13 @@ type estimate struct {
 	// slots is how many such pods the reported room would hold, and spare how
 	// many after those that are on their way.
 	slots, spare int64
-	prospect     prospect
+	// nodes is how many nodes would do if they were empty.
+	nodes    int32
+	prospect prospect
+	// victims is the lowest priority on those nodes, for byPreemption.
+	victims int32
 	// shortfall says why there is no spare slot.
-	shortfall string
+	shortfall reason.Reason
 }
 
 // estimateOf counts a gang as one, and goes by the kind of member that is worst off.
@@ -76,15 +50,21 @@ func estimateOf(d *Demand, t *Target) estimate {
 	if d.members == nil {
 		return estimateOfKind(d, t)
 	}
-	worst := estimate{slots: math.MaxInt32, spare: math.MaxInt32}
+	worst := estimate{slots: math.MaxInt32, spare: math.MaxInt32, victims: math.MinInt32}
 	for _, kind := range d.members {
 		e := estimateOfKind(kind, t)
 		if e.spare > 0 && e.spare < kind.count {
-			e.shortfall = fmt.Sprintf("room for %d of %d pods", e.spare, kind.count)
+			e.shortfall = reason.Reason{Code: reason.TooFewFit, Fit: e.spare, Total: kind.count}
 		}
 		worst = estimate{
-			slots: min(worst.slots, e.slots/kind.count), spare: min(worst.spare, e.spare/kind.count),
-			prospect: max(worst.prospect, e.prospect), shortfall: cmp.Or(worst.shortfall, e.shortfall),
+			slots: min(worst.slots, e.slots/kind.count), spare: min(worst.spare, e.spare/kind.count), nodes: worst.nodes + e.nodes,
+			prospect: max(worst.prospect, e.prospect), victims: max(worst.victims, e.victims), shortfall: cmp.Or(worst.shortfall, e.shortfall),
+		}
+	}
+	// Each kind may have room by itself, and all have counted the same.
+	if len(d.members) > 1 && worst.slots > 0 {
+		if fit, total := d.pack(t, freeRoom); fit < total {
+			worst.slots, worst.spare, worst.shortfall = 0, 0, reason.Reason{Code: reason.TooFewFit, Fit: fit, Total: total}
 		}
 	}
 	return worst
@@ -113,9 +93,14 @@ func estimateOfKind(d *Demand, t *Target) estimate {
 		}
 		matched = matched || pool.Nodes > 0
 		room = append(room, pool.Room...)
-		if d.copiesIn(pool.Allocatable) > 0 {
-			e.prospect = min(e.prospect, d.prospectIn(pool))
+		if d.copiesIn(pool.Allocatable) == 0 {
+			continue
 		}
+		prospect := d.prospectIn(pool)
+		if prospect == byPreemption && (e.prospect != byPreemption || *pool.LowestPriority < e.victims) {
+			e.victims = *pool.LowestPriority
+		}
+		e.nodes, e.prospect = e.nodes+pool.Nodes, min(e.prospect, prospect)
 	}
 	for _, nodes := range room {
 		e.slots += int64(nodes.Nodes) * d.copiesIn(nodes.Free)
@@ -125,15 +110,29 @@ func estimateOfKind(d *Demand, t *Target) estimate {
 	switch {
 	case e.spare > 0:
 	case t.Summary.Nodes == 0:
-		e.shortfall = "it has no nodes"
+		e.shortfall.Code = reason.NoNodes
 	case !matched:
-		e.shortfall = "no node matches the pod's selector, affinity and tolerations"
+		e.shortfall.Code = reason.NoNodeMatch
 	case e.slots > 0:
-		e.shortfall = "its room is taken by pods on their way there"
+		e.shortfall.Code = reason.RoomPromised
 	default:
-		e.shortfall = "no room (Insufficient " + strings.Join(d.shortOf(room), ", ") + ")"
+		var short []string
+		for _, name := range d.shortOf(room) {
+			short = append(short, string(name))
+		}
+		e.shortfall = reason.Reason{Code: reason.Insufficient, Name: strings.Join(short, ", ")}
 	}
 	return e
+}
+
+// roomIn returns the free room on the nodes that a pod may use.
+func (d *Demand) roomIn(t *Target) (room []v1alpha1.NodeRoom) {
+	for i := range t.Summary.Pools {
+		if pool := &t.Summary.Pools[i]; d.accepts(&pool.NodeShape, t.Summary.OmittedLabels) {
+			room = append(room, pool.Room...)
+		}
+	}
+	return room
 }
 
 func (d *Demand) accepts(pool *v1alpha1.NodeShape, unknownLabels []string) bool {
@@ -189,18 +188,18 @@ func (d *Demand) copies(amount func(corev1.ResourceName) int64) int64 {
 }
 
 // shortOf names the resources that every node lacks, or else that some node does.
-func (d *Demand) shortOf(room []v1alpha1.NodeRoom) []string {
-	everywhere, somewhere := sets.New[string](), sets.New[string]()
+func (d *Demand) shortOf(room []v1alpha1.NodeRoom) []corev1.ResourceName {
+	everywhere, somewhere := sets.New[corev1.ResourceName](), sets.New[corev1.ResourceName]()
 	for name := range d.requests {
 		short := 0
 		for _, nodes := range room {
 			if Amount(name, nodes.Free[name]) < d.requests[name] {
 				short++
-				somewhere.Insert(string(name))
+				somewhere.Insert(name)
 			}
 		}
 		if short == len(room) {
-			everywhere.Insert(string(name))
+			everywhere.Insert(name)
 		}
 	}
 	if len(everywhere) > 0 {

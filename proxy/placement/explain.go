@@ -2,169 +2,146 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
-
-// maxExplanation bounds a pod's message, in bytes, in a large fleet.
-const maxExplanation = 16 << 10
-
-// NoTargets is the explanation when there is nothing to choose from.
-const NoTargets = "No target serves this namespace: add one with `kubectl outrigger join`."
-
-// Unanswered is the explanation while a target that should have room is silent.
-func Unanswered(target string) string {
-	return Offered + target + ". [" + target + ": no answer from its scheduler yet]"
-}
 
 // QuietPeriod is how long a pod may be on the move with no word of it.
 const QuietPeriod = 2 * time.Second
 
-// WorthExplaining reports false while an answer is expected at any moment. Each
-// retry would otherwise rewrite the pod several times, and blot out the cause.
-func (m *Memory) WorthExplaining(a *Assessment, choice *Choice) bool {
-	j, claim := m.journeyOf(a.pod.UID), a.pod.Standing.Claim
-	settling := claim != nil && (claim.Withdrawn || claim.Answer.Phase != v1alpha1.ChaperonWaiting)
-	if choice == nil && a.pod.Standing.Offer == nil && !settling {
-		j.movingSince = time.Time{}
+// explain says why the unit waits. Best is the place that it is being offered to, or nil. The
+// explanation changes only when the facts do, because each change is a write to every member.
+func (d *decider) explain(best *option, yields bool) {
+	if d.keepsQuiet(best != nil || yields) {
+		return
+	}
+	awaits, focus := d.awaits(best, yields)
+	e := d.explanation(awaits)
+	if e.Line = d.unit.Demand.Kind.String(); focus.Node != "" {
+		e.Place = d.nameOf(focus)
+	}
+	if awaits == reason.ScaleUp || awaits == reason.InTarget {
+		e.Until = metav1.NewTime(d.claim.Deadline.Truncate(time.Second))
+	}
+	for i := range d.unit.Tiers {
+		tier := &d.unit.Tiers[i]
+		e.Policy = cmp.Or(e.Policy, tier.Policy)
+		if tier.Name != "" && !slices.ContainsFunc(d.options, func(o *option) bool { return o.tier == tier }) {
+			e.EmptyTiers = append(e.EmptyTiers, tier.Name)
+		}
+	}
+	if first := d.optionAt(focus); first != nil {
+		e.Add(d.nameOf(focus), d.reasonOf(first))
+	}
+	for _, o := range d.options {
+		if o.Place != focus {
+			e.Add(d.nameOf(o.Place), d.reasonOf(o))
+		}
+	}
+	// Thousands of pods may be in line, and the answers that they wait on change all the time.
+	if old := d.unit.Explained; awaits != reason.InLine || old == nil || old.Awaits != reason.InLine || old.OutdatedBy(e) {
+		d.next.Explanation = e
+	}
+}
+
+func (d *decider) explanation(awaits reason.Awaits) *reason.Explanation {
+	e := &reason.Explanation{Awaits: awaits}
+	if d.unit.Gang != nil {
+		e.Gang = &reason.Gang{Name: d.unit.Gang.Name}
+	}
+	return e
+}
+
+// keepsQuiet reports true while an answer is expected at any moment. Each retry would otherwise
+// rewrite the pod several times, and blot out the cause.
+func (d *decider) keepsQuiet(moves bool) bool {
+	claim, history := d.claim, &d.next.History
+	if claim != nil && d.unit.Explained != nil && d.isSlow(d.target(claim.Node)) {
 		return true
 	}
-	if j.movingSince.IsZero() {
-		j.movingSince = a.now
+	settling := claim != nil && (claim.Withdrawn || claim.Answer.Phase != v1alpha1.ChaperonWaiting)
+	if !moves && d.offer == nil && !settling {
+		history.MovingSince = time.Time{}
+		return false
 	}
-	speakAt := j.movingSince.Add(QuietPeriod)
-	a.recheckBy(speakAt)
-	return !a.now.Before(speakAt)
+	if history.MovingSince.IsZero() {
+		history.MovingSince = d.now
+	}
+	return d.before(history.MovingSince.Add(QuietPeriod))
 }
 
-// Explain says what the pod waits for, and then each target's answer. Excluded
-// holds the virtual nodes that the pod's constraints rule out, with the reason.
-// The text changes only when the facts do, because each change is a write.
-func (a *Assessment) Explain(choice *Choice, excluded map[string]string) string {
-	if len(a.targets) == 0 && a.pod.Standing.Claim == nil {
-		return NoTargets
-	}
-	headline, focus := a.headline(choice)
-
-	var verdicts []*verdict
-	for i, stage := range a.stages {
-		if len(stage) == 0 && a.pod.Stages != nil && a.pod.Stages[i].Tier != "" {
-			headline += fmt.Sprintf(" Tier %s of PlacementPolicy %s matches no target.", a.pod.Stages[i].Tier, a.pod.Stages[i].Policy)
-		}
-		verdicts = append(verdicts, slices.SortedFunc(slices.Values(stage), func(x, y *verdict) int { return cmp.Compare(x.Node, y.Node) })...)
-	}
-	slices.SortStableFunc(verdicts, func(x, y *verdict) int { return cmp.Compare(oneIf(x.Place != focus), oneIf(y.Place != focus)) })
-
-	var answers []string
-	names := map[string][]string{}
-	for _, v := range verdicts {
-		answer := v.answer
-		switch reason, isExcluded := excluded[v.Node]; {
-		case isExcluded && v.Place != focus:
-			answer = reason
-		case answer == "" && len(a.awaited) > 0 && a.awaited[0].stage != v.stage:
-			answer = "it may have room, but comes after tier " + a.awaited[0].Tier
-		case answer == "":
-			answer = "its room is taken"
-		}
-		if names[answer] == nil {
-			answers = append(answers, answer)
-		}
-		names[answer] = append(names[answer], a.nameOf(v.Place))
-	}
-
-	var message strings.Builder
-	message.WriteString(headline)
-	for _, answer := range answers {
-		fmt.Fprintf(&message, " [%s: %s]", strings.Join(names[answer], ", "), strings.TrimSuffix(answer, "."))
-	}
-	return text.Truncate(message.String(), maxExplanation)
-}
-
-// AnswerAt returns the last word of a place that is open.
-func (a *Assessment) AnswerAt(place Place) string {
-	return a.verdictAt(place).answer
-}
-
-// headline returns what the pod waits for, and the place that this is about.
-func (a *Assessment) headline(choice *Choice) (headline string, focus Place) {
-	standing := a.pod.Standing
-	claim := standing.Claim
+// awaits returns what the unit waits for, and the place that this is about.
+func (d *decider) awaits(best *option, yields bool) (reason.Awaits, Place) {
+	claim, predecessor := d.claim, d.unit.Members[0].Predecessor
 	switch {
-	case claim == nil && choice != nil:
-		return Offered + a.nameOf(choice.Place) + ".", choice.Place
-	case claim == nil && standing.Offer != nil:
-		return Offered + a.nameOf(standing.Offer.Place) + ".", standing.Offer.Place
-	case claim == nil && standing.Predecessor != "":
-		return "Waiting for an earlier pod of this name to end in " + a.nameOf(Place{Node: standing.Predecessor}) + ".", Place{}
-	case claim == nil:
-		return "No target can take the pod now.", Place{}
-	}
-
-	name, until := a.nameOf(claim.Place), claim.Deadline.UTC().Format(time.RFC3339)
-	switch t, v := a.targets[claim.Node], a.verdictAt(claim.Place); {
-	case t == nil || t.Unavailable != "":
-		headline = "Waiting for " + name + ", which may have started the pod, so no other target is tried."
-	case v == nil || v.closed:
-		headline = "Leaving " + name + ", where the pod may no longer go."
-	case choice != nil || standing.Offer != nil || claim.Withdrawn:
-		headline = "Leaving " + name + " for another target."
-	case a.Stance == GivenUp:
-		headline = "Still waiting for " + name + ", as no other target is left to try for now."
-	case claim.Answer.Reason == v1alpha1.ReasonUnschedulable && (v.estimate.slots == 0 || v.demand.claimsDevices || claim.Answer.ScaleUp != nil):
-		// Otherwise it has room, and the pod may lack something else, such as a volume.
-		headline = "Waiting for " + name + " to add a node, until " + until + "."
-	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:
-		headline = "Waiting for " + name + ", until " + until + "."
+	case claim != nil:
+		return d.awaitsAt(claim, best != nil || yields), claim.Place
+	case len(d.view.Targets) == 0:
+		return reason.AnyTarget, Place{}
+	case best != nil:
+		return reason.Offered, best.Place
+	case d.offer != nil:
+		return reason.Offered, d.offer.Place
+	case d.unit.Gang == nil && predecessor != "":
+		return reason.Predecessor, Place{Node: predecessor}
+	case slices.ContainsFunc(d.options, func(o *option) bool { return o.inLine || o.leftToEarlier }):
+		return reason.InLine, Place{}
 	default:
-		headline = Offered + name + "."
+		return reason.NoTarget, Place{}
 	}
-	return headline, claim.Place
 }
 
-func (a *Assessment) nameOf(place Place) string {
-	name := place.Node
-	if t := a.targets[place.Node]; t != nil {
-		name = t.Name
+func (d *decider) awaitsAt(claim *Attempt, moves bool) reason.Awaits {
+	switch o := d.optionAt(claim.Place); {
+	case !d.available(claim.Node):
+		return reason.UnreachableTarget
+	case !d.mayStay():
+		return reason.Leaving
+	case moves, d.offer != nil, claim.Withdrawn:
+		return reason.Moving
+	case d.mobility == failed, d.mobility == queued:
+		return reason.Exhausted
+	case claim.waitsForNode() && (o.estimate.slots == 0 || o.demand.claimsDevices || claim.Answer.ScaleUp != nil):
+		// Otherwise it has room, and the pod may lack something else, such as a volume.
+		return reason.ScaleUp
+	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:
+		return reason.InTarget
+	default:
+		return reason.Offered
 	}
-	if place.Tier != "" {
-		name += " (tier " + place.Tier + ")"
+}
+
+// reasonOf returns why the unit is not in a place. What the target has said counts for more than its summary.
+func (d *decider) reasonOf(o *option) reason.Reason {
+	switch {
+	case o.Given():
+		return o.Reason
+	case o.own != nil:
+		return d.answerOf(o.own, o)
+	case o.turnedAway, !o.room && o.refusal.Reason.Given() && o.refusal.Reason.Code != reason.Unschedulable:
+		return o.refusal.Reason // A refusal by admission holds until the target says otherwise.
+	case o.target.LacksClass != "":
+		return reason.Reason{Code: reason.NoStorageClass, Name: o.target.LacksClass}
+	case o.rejectsPods():
+		return reason.Reason{Code: reason.RejectsPods, Words: o.rejection.Words}
+	case o.room && d.isAfterAwaited(o):
+		return reason.Reason{Code: reason.LaterTier, Name: d.awaited.Name}
+	case o.room:
+		return reason.Reason{Code: reason.MayHaveRoom}
+	default:
+		return cmp.Or(o.stockOut.Reason, o.longShot.Reason, o.estimate.shortfall, reason.Reason{Code: reason.RoomTaken})
+	}
+}
+
+func (d *decider) nameOf(place Place) reason.Place {
+	name := reason.Place{Target: place.Node, Tier: place.Tier}
+	if t := d.target(place.Node); t != nil {
+		name.Target = t.Name
 	}
 	return name
 }
-
-// answerOf gives a target's answer to an offer, in its own words.
-func answerOf(hold *Hold, scheduler string, now time.Time) string {
-	answer := &hold.Answer
-	switch {
-	case answer.Phase == v1alpha1.ChaperonHeld && answer.Message == "" && hold.Overdue(now):
-		return noScheduler(scheduler)
-	case answer.Message == "":
-		return "no answer yet"
-	}
-	words := strings.TrimSuffix(answer.Message, ".")
-	if answer.NominatedNodeName != "" {
-		words += "; making room on " + answer.NominatedNodeName
-	}
-	if answer.ScaleUp != nil {
-		words += "; its autoscaler says: " + answer.ScaleUp.Message
-	}
-	if answer.Phase == v1alpha1.ChaperonWaiting && !now.Before(hold.Deadline) {
-		words += "; scaleUp.timeout ran out"
-	}
-	return words
-}
-
-func noScheduler(name string) string {
-	return fmt.Sprintf("no scheduler named %q answered there within %s", cmp.Or(name, corev1.DefaultSchedulerName), AnswerTimeout)
-}
-
-// Offered begins the message of a pod whose offer has yet to be answered.
-const Offered = "Offered to "

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -123,27 +124,13 @@ func nextClaimed(v View, claim *Claim) PodStep {
 func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {
 	return PodStep{Action: TakeClaim, Status: withClaim(v.Pod, Claim{
 		Place:    offer.Place,
+		Policy:   offer.Policy,
 		Chaperon: chaperon.Name,
 		PodUID:   chaperon.Status.PodUID,
 		Since:    metav1.NewTime(v.Now),
 		Deadline: metav1.NewTime(v.Now.Add(offer.Timeout)),
 		StandIns: offer.StandIns,
 	})}
-}
-
-// explain says why the pod waits, and where. A pod that is placed at the first
-// try is never explained, which saves the write.
-func explain(v View, nominated string) PodStep {
-	if v.Explanation == "" {
-		return PodStep{}
-	}
-	status := v.Pod.Status.DeepCopy()
-	status.NominatedNodeName, status.ObservedGeneration = nominated, v.Pod.Generation
-	podstatus.Set(status, corev1.PodCondition{
-		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: v.Explanation,
-		ObservedGeneration: v.Pod.Generation,
-	}, v.Now)
-	return ifChanged(v, Explain, status)
 }
 
 func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
@@ -157,7 +144,14 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 	if delegate.StartTime == nil && v.Pod.Status.StartTime != nil && !podstatus.Terminal(delegate) {
 		return PodStep{} // A new leader's cache may be behind the old leader's.
 	}
-	return ifChanged(v, Mirror, translate.Status(v.Pod, delegate, observedGeneration(v.Pod, chaperon), v.Now))
+	status := translate.Status(v.Pod, delegate, observedGeneration(v.Pod, chaperon), v.Now)
+	podstatus.Remove(status, WaitingCondition)
+	if v.ResizeDeferred != "" && !podstatus.Terminal(status) {
+		deferred := ptr.Deref(podstatus.Condition(&v.Pod.Status, corev1.PodResizePending), corev1.PodCondition{Type: corev1.PodResizePending})
+		deferred.Status, deferred.Reason, deferred.Message, deferred.ObservedGeneration = corev1.ConditionTrue, corev1.PodReasonDeferred, v.ResizeDeferred, v.Pod.Generation
+		podstatus.Set(status, deferred, v.Now)
+	}
+	return ifChanged(v, Mirror, status)
 }
 
 // observedGeneration returns a generation of the proxy pod that the delegate's kubelet has seen, or 0.
@@ -185,6 +179,7 @@ func fail(v View, cause Cause) PodStep {
 		podstatus.Disrupt(status, cause.Reason, cause.Message, v.Now)
 	}
 	podstatus.Fail(status, v.Now)
+	podstatus.Remove(status, WaitingCondition)
 	return PodStep{Action: Fail, Status: status}
 }
 

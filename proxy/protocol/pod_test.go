@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
 // gist gives a step's action, and what matters most in its write.
@@ -31,7 +32,7 @@ func gist(step PodStep) string {
 }
 
 func TestNextForPod(t *testing.T) {
-	explained := func(v *View) { v.Explanation = "why" }
+	explained := func(v *View) { v.Explanation = &reason.Explanation{Awaits: reason.NoTarget} }
 	written := func(v *View) { v.Pod.Status = *NextForPod(*v).Status }
 	hijacked := func(v *View) { v.Pod.Spec.NodeName = "real-node" }
 	started := func(v *View) { v.Pod.Status.StartTime = &metav1.Time{Time: now} }

@@ -7,7 +7,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 )
 
 // The steps that hang on a clock. They can end a pod, but never start one.

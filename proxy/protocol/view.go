@@ -12,6 +12,7 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
@@ -24,11 +25,13 @@ type View struct {
 	// Offer is the scheduler's latest choice, or nil. It lives in memory only:
 	// until it is claimed, forgetting it costs nothing.
 	Offer *Offer
-	// Explanation is why the pod waits, or "".
-	Explanation string
+	// Explanation is why the pod waits, or nil.
+	Explanation *reason.Explanation
 	// Cleared and Recalled name the chaperon of a claim that the scheduler lets go
 	// ahead, or wants back.
 	Cleared, Recalled string
+	// ResizeDeferred is why the delegate does not get the pod's new resources, or "".
+	ResizeDeferred string
 	// Vanished is a claimed pod whose chaperon a live read did not find.
 	Vanished types.UID
 	// Mirrored says that the API server has the delegate's status, but for fields that it drops.
@@ -47,6 +50,8 @@ type Chaperon struct {
 // Offer is the wish for one chaperon.
 type Offer struct {
 	placement.Place
+	// Policy is the PlacementPolicy that has the place's tier, or "".
+	Policy   string
 	Chaperon string
 	WhenFull v1alpha1.WhenFull
 	// Adaptation is what the pod gets in that place, and Gang its PodGroup, if any.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/proxy/topology"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 var dialect = schedulerconfig.Dialect{Plugin: pluginName, Prepare: prepareProfile, Default: schedulerconfig.Header + `
@@ -73,7 +73,7 @@ func prepareProfile(profile *config.KubeSchedulerProfile) error {
 	for _, needed := range []struct {
 		point string
 		set   config.PluginSet
-	}{{"preFilter", p.PreFilter}, {"filter", p.Filter}, {"postFilter", p.PostFilter}, {"reserve", p.Reserve}, {"bind", p.Bind}} {
+	}{{"reserve", p.Reserve}, {"bind", p.Bind}} {
 		if (lists(needed.set.Disabled, pluginName) || lists(needed.set.Disabled, "*")) && !lists(needed.set.Enabled, pluginName) {
 			return fmt.Errorf("plugin %q cannot be disabled: add it to plugins.%s.enabled", pluginName, needed.point)
 		}
@@ -86,6 +86,11 @@ func adaptProfile(profile *config.KubeSchedulerProfile) {
 	for _, set := range schedulerconfig.PluginSets(profile.Plugins) {
 		set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin config.Plugin) bool { return slices.Contains(meaningless, plugin.Name) })
 	}
+	// A profile may list proxy at these points. It does their work around them, in place of upstream's algorithm.
+	for _, set := range []*config.PluginSet{&profile.Plugins.PreFilter, &profile.Plugins.Filter, &profile.Plugins.PostFilter} {
+		set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin config.Plugin) bool { return plugin.Name == pluginName })
+	}
+	profile.Plugins.QueueSort = config.PluginSet{Enabled: []config.Plugin{{Name: sortName}}, Disabled: []config.Plugin{{Name: "*"}}}
 	for _, plugin := range profile.PluginConfig {
 		// The built-in spreading over hosts and zones would outweigh MostAllocated.
 		if args, ok := plugin.Args.(*config.PodTopologySpreadArgs); ok && args.DefaultingType == config.SystemDefaulting {

@@ -54,7 +54,7 @@ func TestProfilesAreAdaptedToVirtualNodes(t *testing.T) {
 					t.Errorf("%s: enabled is %t, want %t", plugin, got, want)
 				}
 			}
-			if !schedulerconfig.Lists(plugins.Filter.Enabled, "proxy") && !schedulerconfig.Lists(plugins.Filter.Disabled, "NodeResourcesFit") {
+			if strings.Contains(filter, "disabled") && !schedulerconfig.Lists(plugins.Filter.Disabled, "NodeResourcesFit") {
 				t.Errorf("the user's filters were lost: %v", plugins.Filter)
 			}
 			if !slices.ContainsFunc(cfg.Profiles[0].PluginConfig, func(plugin config.PluginConfig) bool {
@@ -106,7 +106,7 @@ func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
 		{"an unknown plugin", configWith(withProxy + ", score: {enabled: [{name: Cheapest}]}"), `no plugin "Cheapest"`},
 		{"a misspelt plugin to disable", configWith(withProxy + ", filter: {disabled: [{name: NodeResourceFit}]}"), `no plugin "NodeResourceFit"`},
 		{"no proxy", configWith(""), "plugins.multiPoint.enabled"},
-		{"proxy disabled by a wildcard", configWith(withProxy + `, postFilter: {disabled: [{name: "*"}]}`), "plugins.postFilter.enabled"},
+		{"proxy disabled by a wildcard", configWith(withProxy + `, bind: {disabled: [{name: "*"}]}`), "plugins.bind.enabled"},
 		{"the default scheduler's name", configHeader, "set another schedulerName"},
 		{"an extender", valid + "extenders: [{urlPrefix: https://extender.invalid}]", "target's scheduler"},
 	} {

@@ -1,141 +1,160 @@
 package scheduler
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	upstream "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/podgroup"
-	"outrigger.dev/outrigger/internal/tie"
+	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
-	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/proxy/policy"
-	"outrigger.dev/outrigger/proxy/topology"
-	"outrigger.dev/outrigger/proxy/volume"
+	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
-// cycle is the plugin's state for one attempt to place a pod.
+// cycle is one attempt to place a pod, or the gang that it stands for.
 type cycle struct {
+	profile framework.Framework
+	state   fwk.CycleState
+	nodes   []fwk.NodeInfo
+	began   time.Time
 	// pod is as it is stored, and effective as upstream's plugins should see it.
 	pod, effective *corev1.Pod
-	began          time.Time
-	// problem is why the pod cannot be placed at all, or nil.
-	problem error
 
 	demand  *placement.Demand
 	targets []placement.Target
-	nodes   policy.Nodes
+	labels  policy.Nodes
 	// volumes are the pod's claims that are, or will be, in one target.
 	volumes []*corev1.PersistentVolumeClaim
 	// group is the pod's PodGroup, if any, and gang what a target is told of it.
 	group podgroup.Group
 	gang  *v1alpha1.Gang
-
-	// PreFilter sets one of these: the second for a pod whose gang has yet to start.
-	assessment *placement.Assessment
-	forming    bool
+	// anchor is the virtual node on which its gang runs. assembling is set if it has a gang that runs nowhere.
+	anchor     string
+	assembling bool
 	// together is set for a pod that must stay with its peers.
 	together bool
-	// staged is set when some targets come before others.
-	staged bool
+	// rejectors are the plugins that have ruled out a virtual node.
+	rejectors sets.Set[string]
+
+	unit     *placement.Unit
+	decision placement.Decision
 }
 
-// Clone shares the state, which filters only read.
+// Clone shares the cycle, which no plugin changes.
 func (c *cycle) Clone() fwk.StateData { return c }
 
-// cycleIn cannot fail, because every cycle begins in schedulePod.
-func cycleIn(state fwk.CycleState) *cycle {
-	data, _ := state.Read(pluginName)
-	return data.(*cycle)
-}
-
-// begin gathers, from memory, all that depends on the pod and not on its progress.
-func (s *Scheduler) begin(pod *corev1.Pod, profile string, nodes []fwk.NodeInfo) *cycle {
-	// The queue's copy can lack a hint that has just been set.
-	if latest, err := s.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && latest.UID == pod.UID {
-		pod = latest
-	}
-	c := &cycle{pod: pod, effective: confined(pod), began: time.Now()}
-	c.problem = s.gather(c, s.topologies[profile], nodes)
-	if _, known := c.nodes[pod.Status.NominatedNodeName]; !known {
-		c.effective.Status.NominatedNodeName = "" // Upstream takes a missing node for an error.
-	}
-	return c
-}
-
-func (s *Scheduler) gather(c *cycle, profileRules topology.Rules, nodes []fwk.NodeInfo) (err error) {
-	pod := c.pod
-	if namespace, err := s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(namespace.Labels) {
-		return fmt.Errorf("namespace %s needs the label %s=true", pod.Namespace, v1alpha1.EnabledLabel)
-	}
-	if restored := s.Fleet.Restored(pod.Namespace); restored != nil {
-		return restored
-	}
-	if c.demand, err = demandOf(pod); err != nil {
-		return err
-	}
-	if ref, member := podgroup.Of(pod); member {
-		if c.group, err = s.Groups.Get(ref); err != nil {
-			return err
-		}
-		if c.gang, err = gang.Copy(c.group); err != nil {
-			return err
-		}
-	}
-	for _, name := range volume.ClaimNames(pod) {
-		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !tie.Shared(claim) {
-			c.volumes = append(c.volumes, claim)
-		}
-	}
-	rules, err := election.TopologyOf(pod)
+// schedulePod replaces upstream's algorithm. It returns a node only for a pod that is offered to a target
+// with room. Upstream then assumes it there, so that a burst spreads.
+func (s *Scheduler) schedulePod(ctx context.Context, profile framework.Framework, cycleState fwk.CycleState, queued *framework.QueuedPodInfo) (upstream.ScheduleResult, error) {
+	nodes, err := profile.SnapshotSharedLister().NodeInfos().List()
 	if err != nil {
-		return err
+		return upstream.ScheduleResult{}, err
 	}
-	rules = rules.Over(profileRules)
-	var peers *metav1.LabelSelector
-	if rules.NeedPeers() {
-		// Listing a cache cannot fail.
-		services, _ := s.services.Services(pod.Namespace).List(labels.Everything())
-		if peers, err = rules.Peers.Select(pod, services, placement.SharedLabels(pod.Labels)); err != nil {
-			return err
+	c := &cycle{profile: profile, state: cycleState, nodes: nodes, began: time.Now(), pod: queued.Pod, rejectors: sets.New[string]()}
+	if err := s.describeUnit(ctx, c); err != nil {
+		return upstream.ScheduleResult{}, err
+	}
+	if c.unit != nil {
+		score := func(names []string) map[string]int64 { return s.score(ctx, c, names) }
+		c.decision = placement.Decide(c.unit, &placement.View{Targets: c.targets, Facts: s.State, Score: score}, time.Now())
+		logDecision(klog.FromContext(ctx), c)
+		if offers := c.decision.Offers; len(offers) == 1 && offers[0].ExpectRoom {
+			cycleState.Write(pluginName, c)
+			return upstream.ScheduleResult{SuggestedHost: offers[0].Node, EvaluatedNodes: len(nodes), FeasibleNodes: 1}, nil
 		}
+		s.record(c)
 	}
-	c.together = len(rules.Together) > 0
-	levels := s.describeTargets(c, nodes, &rules, peers)
-	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
-	return nil
+	return upstream.ScheduleResult{}, &framework.FitError{
+		Pod: c.pod, NumAllNodes: len(nodes), Diagnosis: framework.Diagnosis{NodeToStatus: framework.NewDefaultNodeToStatus(), UnschedulablePlugins: c.rejectors},
+	}
 }
 
-// confined hides other namespaces' Targets from spreading, which would count
-// each as a domain that stays empty for ever.
-func confined(pod *corev1.Pod) *corev1.Pod {
-	shallow := *pod
-	shallow.Spec.Affinity = affinity.And(pod.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
-			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
-			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
-		}},
-	}})
-	return &shallow
+// record enters the cycle's decision in the state.
+func (s *Scheduler) record(c *cycle) {
+	decision, name := &c.decision, cache.MetaObjectToName(c.pod)
+	for _, offer := range decision.Offers {
+		outcome := v1alpha1.WhenFullWait
+		if offer.ExpectRoom || offer.LongShot {
+			outcome = v1alpha1.WhenFullDecline
+		}
+		tracing.Record(&offer.Pod.ObjectMeta, tracing.Span{Name: "choose", Since: c.began, Target: offer.Node, Outcome: string(outcome)})
+	}
+	s.State.Record(c.unit, decision, state.Terms{Gang: c.gang, TiesVolume: len(c.volumes) > 0}, time.Now())
+	if decision.Record != nil || decision.DropRecord {
+		s.SetGangRecord(c.group, decision.Record)
+	}
+	// A pod that only stands in line has no deadline of its own.
+	first := c.unit.Members[0]
+	inLine := first.Claim == nil && first.Offer == nil && len(decision.Offers) == 0 && c.unit.Gang == nil && s.State.IsBehind(name)
+	if !decision.RecheckAt.IsZero() && !inLine {
+		s.rechecks.AddAfter(name, time.Until(decision.RecheckAt))
+	}
 }
 
-// stagesFor returns the order of places for a pod or a gang, or nil for any order.
-// Waiting says that the pod has a candidate.
-func (s *Scheduler) stagesFor(c *cycle, waiting bool, pods ...*corev1.Pod) []placement.Stage {
-	policies := s.Policies.In(c.pod.Namespace)
-	if len(policies) == 0 {
-		return nil
+func logDecision(logger klog.Logger, c *cycle) {
+	if logger = logger.V(2); !logger.Enabled() {
+		return
 	}
-	entries := s.Ledger.In(c.pod.Namespace)
-	if waiting {
-		entries = policy.WithSeniority(c.pod, entries)
+	d, facts := &c.decision, []any{"pod", klog.KObj(c.pod)}
+	if len(d.Offers) > 0 {
+		facts = append(facts, "offers", len(d.Offers), "node", d.Offers[0].Node, "tier", d.Offers[0].Tier, "expectRoom", d.Offers[0].ExpectRoom)
 	}
-	return policy.Plan(policies, pods, entries, c.nodes)
+	if len(d.Release)+len(d.Recall)+len(d.Retract) > 0 {
+		facts = append(facts, "release", len(d.Release), "recall", len(d.Recall), "retract", len(d.Retract))
+	}
+	if d.Record != nil || d.DropRecord {
+		facts = append(facts, "gangRecord", d.Record)
+	}
+	if d.Explanation != nil {
+		facts = append(facts, "message", d.Explanation.Message())
+	}
+	logger.Info("Decided", facts...)
+}
+
+// requeue replaces upstream's failure handler, which writes the pod's status
+// from within the cycle, and without a precondition: a late "not scheduled" could
+// land on a pod that the dispatcher has just bound.
+func (s *Scheduler) requeue(ctx context.Context, _ framework.Framework, queued *framework.QueuedPodInfo, status *fwk.Status, _ *fwk.NominatingInfo, _ time.Time) {
+	logger, queue := klog.FromContext(ctx), s.upstream.SchedulingQueue
+	pod, err := s.pods.Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
+	if err != nil || pod.UID != queued.Pod.UID || !protocol.Pending(pod) {
+		queue.Done(queued.Pod.UID)
+		return
+	}
+
+	queued = queued.DeepCopy()
+	queued.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy())
+	queued.ClearRejectorPlugins()
+	fit, noFit := errors.AsType[*framework.FitError](status.AsError())
+	offerEnded := status.IsRejected() && status.Plugin() == pluginName
+	switch {
+	case noFit:
+		// The events of each of these bring the pod back.
+		if queued.UnschedulablePlugins = sets.New(pluginName); !s.State.IsBehind(cache.MetaObjectToName(pod)) {
+			queued.UnschedulablePlugins.Insert(fit.Diagnosis.UnschedulablePlugins.UnsortedList()...)
+		}
+	case !offerEnded:
+		logger.Error(status.AsError(), "Scheduling failed; will try again")
+		s.State.Explain(pod, &reason.Explanation{Awaits: reason.Unplaceable, Words: "scheduling failed: " + status.Message()})
+	}
+
+	// It is present already if an update came just after it was forgotten.
+	if err := queue.AddUnschedulablePodIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
+		logger.V(4).Info("Pod is queued already", "err", err)
+	}
+	if offerEnded {
+		s.activate(pod) // With no backoff: the next target is another cluster.
+	}
 }

@@ -2,207 +2,104 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"outrigger.dev/outrigger/internal/podgroup"
-	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/gang"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/protocol"
 )
 
-const pluginName = "proxy"
+const pluginName, sortName = "proxy", "ProxySort"
 
-// plugin is the scheduler as one profile sees it.
+// plugin takes a pod that is offered to a target with room through the rest of upstream's cycle.
 type plugin struct {
 	*Scheduler
-	handle fwk.Handle
 }
 
 var (
-	_ fwk.PreFilterPlugin   = &plugin{}
-	_ fwk.FilterPlugin      = &plugin{}
-	_ fwk.PostFilterPlugin  = &plugin{}
 	_ fwk.ReservePlugin     = &plugin{}
 	_ fwk.BindPlugin        = &plugin{}
 	_ fwk.EnqueueExtensions = &plugin{}
+	_ fwk.QueueSortPlugin   = byRank{}
 )
 
 func (*plugin) Name() string { return pluginName }
-
-func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 // EventsToRegister lists the changes in the source that could let a pod move on.
 // News from targets activates pods directly.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeLabel | fwk.UpdateNodeTaint}},
-		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.UpdateNodeAllocatable}, QueueingHintFn: p.unlessStarved},
-		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete}, QueueingHintFn: p.unlessStarved},
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.UpdateNodeAllocatable}, QueueingHintFn: p.unlessBehind},
+		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete}, QueueingHintFn: p.unlessBehind},
 		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.Update}},
 	}, nil
 }
 
-// PreFilter judges every target at once, from memory.
-func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	c, now := cycleIn(state), time.Now()
-	if c.problem != nil {
-		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, c.problem.Error())
+func (p *plugin) unlessBehind(_ klog.Logger, pod *corev1.Pod, _, _ any) (fwk.QueueingHint, error) {
+	if p.State.IsBehind(cache.MetaObjectToName(pod)) {
+		return fwk.QueueSkip, nil
 	}
-	var anchor string
-	if c.group.Exists() {
-		if anchor = gang.Anchor(c.group.Ref(), p.Ledger.In(c.pod.Namespace)); anchor == "" {
-			c.forming = true
-			return nil, nil
+	return fwk.Queue, nil
+}
+
+// Reserve records the offer, now that the pod is assumed.
+func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) *fwk.Status {
+	data, err := state.Read(pluginName)
+	if err == nil {
+		p.record(data.(*cycle))
+	}
+	return fwk.AsStatus(err)
+}
+
+// Unreserve leaves the offer alone: the next cycle finds it, if it still stands.
+func (*plugin) Unreserve(context.Context, fwk.CycleState, *corev1.Pod, string) {}
+
+// Bind waits for the answer to the offer. The dispatcher makes the binding, as it must after a restart too.
+func (p *plugin) Bind(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	ticker := time.NewTicker(placement.QuietPeriod)
+	defer ticker.Stop()
+	for {
+		member, changed := p.State.WatchMember(pod)
+		if member.Pod != nil && member.Pod.Spec.NodeName != "" {
+			return nil
 		}
-	}
-
-	subject := placement.Pod{
-		UID: c.pod.UID, Demand: c.demand, Nominated: c.pod.Status.NominatedNodeName,
-		Standing: p.currentStanding(c.pod, c.demand, now),
-	}
-	claim := subject.Standing.Claim
-	subject.Stages = p.stagesFor(c, claim != nil && claim.Released, c.pod)
-	for i := range c.targets {
-		if target := &c.targets[i]; anchor != "" && target.Node != anchor {
-			target.Barred = "the pod's gang runs in another target"
+		target := p.Fleet.Get(node)
+		if !protocol.Pending(member.Pod) || target == nil || target.Unavailable() != "" || !member.AnswerDue(node, time.Now()) {
+			return fwk.NewStatus(fwk.Unschedulable, "the offer came to nothing")
 		}
-	}
-	p.remember(func(m *placement.Memory) { c.assessment = m.Assess(subject, c.targets, now) })
-	c.staged = subject.Stages != nil
-
-	if stay, leave := c.assessment.Ruling(); leave {
-		p.Dispatcher.Recall(c.pod, claim.Chaperon)
-	} else if stay && !claim.Released {
-		p.Dispatcher.Clear(c.pod, claim.Chaperon)
-	}
-	return nil, nil
-}
-
-// currentStanding returns the pod's standing, less an offer that has lapsed. One
-// to a target that is merely unavailable stays until there is a better place.
-func (p *plugin) currentStanding(pod *corev1.Pod, demand *placement.Demand, now time.Time) placement.Standing {
-	standing := p.Dispatcher.Progress(pod).Standing
-	offer := standing.Offer
-	if offer == nil {
-		return standing
-	}
-	if target := p.Fleet.Get(offer.Node); target != nil && !target.Draining() && !offer.Overdue(now) {
-		return standing
-	}
-	if offer.Answer.Phase == "" {
-		p.remember(func(m *placement.Memory) {
-			m.Declined(pod.UID, demand, offer.Place, v1alpha1.ReasonRefused, "it did not answer an offer", now)
-		})
-	}
-	p.Dispatcher.Retract(pod)
-	// Read again: the offer may have been claimed meanwhile.
-	return p.Dispatcher.Progress(pod).Standing
-}
-
-// Filter passes the targets that should have room for the pod now.
-func (p *plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	if c := cycleIn(state); c.forming || c.assessment.Room(node.Node().Name) == nil {
-		return fwk.NewStatus(fwk.Unschedulable)
-	}
-	return nil
-}
-
-// PostFilter makes room when no target has any, as preemption does upstream: it
-// leaves a candidate in one target, whose autoscaler or scheduler does the rest.
-func (p *plugin) PostFilter(ctx context.Context, state fwk.CycleState, _ *corev1.Pod, rejections fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	nodes, err := p.handle.SnapshotSharedLister().NodeInfos().List()
-	if err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	switch c := cycleIn(state); {
-	case c.forming:
-		p.placeGang(ctx, state, nodes)
-	case c.assessment != nil:
-		p.makeRoom(ctx, state, nodes)
-	case !errors.Is(c.problem, podgroup.ErrLoading):
-		// A PreFilter rejected the pod outright, with one reason for all nodes.
-		p.reject(c.pod, rejections.Get(nodes[0].Node().Name).Message())
-	}
-	return nil, fwk.NewStatus(fwk.Unschedulable)
-}
-
-// reject says why a pod can go nowhere. The first pod of a gang holds up the rest.
-func (p *plugin) reject(pod *corev1.Pod, cause string) {
-	pods := []*corev1.Pod{pod}
-	if ref, member := podgroup.Of(pod); member && gang.Anchor(ref, p.Ledger.In(ref.Namespace)) == "" {
-		if members, _ := p.membersOf(ref); len(members) > 0 && members[0].UID == pod.UID {
-			pods = members
-		}
-	}
-	for _, pod := range pods {
-		p.Dispatcher.Explain(pod, "No target can take the pod: "+cause+".")
-		if claim := p.Dispatcher.Progress(pod).Claim; claim != nil && claim.Answer.Phase == v1alpha1.ChaperonHeld && !claim.Released {
-			p.Dispatcher.Recall(pod, claim.Chaperon)
+		select {
+		case <-ctx.Done():
+			return fwk.NewStatus(fwk.Unschedulable, "shutting down")
+		case <-changed:
+		case now := <-ticker.C:
+			if claim := member.Claim; claim != nil && claim.Node == node && now.Sub(claim.Since) >= placement.QuietPeriod {
+				slow := &reason.Explanation{Awaits: reason.Offered, Place: reason.Place{Target: target.Name}}
+				slow.Add(slow.Place, reason.Reason{Code: reason.NoVerdict})
+				p.State.Explain(pod, slow)
+			}
 		}
 	}
 }
 
-func (p *plugin) makeRoom(ctx context.Context, state fwk.CycleState, nodes []fwk.NodeInfo) {
-	c := cycleIn(state)
-	permitted, excluded := p.permitted(ctx, state, nodes)
-	var scores map[string]int64
-	if c.assessment.MayMove() {
-		scores = p.scores(ctx, state, permitted)
-	}
-	var choice *placement.Choice
-	var explain bool
-	p.remember(func(m *placement.Memory) {
-		choice = m.Choose(c.assessment, scores)
-		explain = m.WorthExplaining(c.assessment, choice)
-		if !dependsOnOtherPods(state) {
-			m.NoteIfStarved(c.assessment, excluded)
-		}
-	})
-	if choice != nil {
-		p.offer(c, c.pod, choice)
-	}
-	if explain {
-		p.Dispatcher.Explain(c.pod, c.assessment.Explain(choice, excluded))
-	}
-	p.recheck(c.pod, c.assessment.RecheckAt)
+// byRank sorts upstream's queue by priority and then age, where PrioritySort would go by the last attempt.
+type byRank struct{}
+
+func (byRank) Name() string { return sortName }
+
+func (byRank) Less(a, b fwk.QueuedEntityInfo) bool {
+	return rankOf(a).Compare(rankOf(b)) < 0
 }
 
-// permitted runs the filters again without those that look at room. Filters stop
-// at the first failure, so the first run does not tell whether room is all that
-// a target lacks.
-func (p *plugin) permitted(ctx context.Context, state fwk.CycleState, nodes []fwk.NodeInfo) (permitted []fwk.NodeInfo, excluded map[string]string) {
-	pod := cycleIn(state).effective
-	state, excluded = skipping(state, pluginName, names.NodeResourcesFit), map[string]string{}
-	for _, node := range nodes {
-		if status := p.handle.RunFilterPlugins(ctx, state, pod, node); status.IsSuccess() {
-			permitted = append(permitted, node)
-		} else {
-			excluded[node.Node().Name] = "virtual " + status.Message()
-		}
+func rankOf(queued fwk.QueuedEntityInfo) placement.Rank {
+	if pod, ok := queued.(*framework.QueuedPodInfo); ok {
+		return placement.RankOf(pod.Pod)
 	}
-	return permitted, excluded
-}
-
-// scores asks the Score plugins about each node. They only break ties, so if one
-// fails, all nodes score alike.
-func (p *plugin) scores(ctx context.Context, state fwk.CycleState, nodes []fwk.NodeInfo) map[string]int64 {
-	scores := make(map[string]int64, len(nodes))
-	for _, node := range nodes {
-		scores[node.Node().Name] = 0
-	}
-	pod, profile := cycleIn(state).effective, p.profiles[p.handle.ProfileName()]
-	state = state.Clone()
-	if len(nodes) < 2 || !profile.RunPreScorePlugins(ctx, state, pod, nodes).IsSuccess() {
-		return scores
-	}
-	scored, _ := profile.RunScorePlugins(ctx, state, pod, nodes)
-	for _, node := range scored {
-		scores[node.Name] = node.TotalScore
-	}
-	return scores
+	return placement.Rank{Priority: queued.GetPriority(), Created: queued.GetTimestamp()}
 }

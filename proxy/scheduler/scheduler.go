@@ -1,12 +1,11 @@
-// Package scheduler is the upstream kube-scheduler with one more plugin, proxy,
-// placing proxy pods on virtual nodes. It writes nothing: it tells the dispatcher
-// which target to try, and why a pod waits.
+// Package scheduler adapts upstream's kube-scheduler to placement.Decide. Upstream's queue says which pod
+// is next, and its plugins filter and score the virtual nodes. The decision is recorded in the state, so the
+// scheduler writes nothing, and keeps nothing of its own.
 package scheduler
 
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
@@ -25,14 +25,11 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/internal/worker"
-	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/gang"
-	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/proxy/policy"
-	"outrigger.dev/outrigger/proxy/topology"
-	"outrigger.dev/outrigger/proxy/translate"
+	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/placement/topology"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
 // Options configure a Scheduler.
@@ -40,50 +37,48 @@ type Options struct {
 	Config *config.KubeSchedulerConfiguration
 	Client kubernetes.Interface
 	// Informers must show only live proxy pods and virtual nodes.
-	Informers  informers.SharedInformerFactory
-	Fleet      *fleet.Fleet
-	Dispatcher *dispatch.Dispatcher
-	Ledger     *ledger.Ledger
-	Policies   *policy.Controller
-	Groups     *podgroup.Cache
-	Records    *gang.Records
+	Informers informers.SharedInformerFactory
+	Fleet     *fleet.Fleet
+	State     *state.State
+	Policies  *policy.Controller
+	Groups    *podgroup.Cache
+	// SetGangRecord has a record written to this very version of a group, or removed for nil.
+	SetGangRecord func(podgroup.Group, *placement.GangRecord)
 }
+
+// longestSleep is how long upstream lets a pod go without a look. Ours does not depend on that, and
+// upstream's 5 minutes would cost a cycle for each pod of a backlog.
+const longestSleep = time.Hour
 
 // Scheduler chooses a target for each pending proxy pod.
 type Scheduler struct {
 	Options
 	upstream *upstream.Scheduler
-	// profiles and topologies are by scheduler name.
-	profiles   map[string]*profile
-	topologies map[string]topology.Rules
-	services   corelisters.ServiceLister
-	claims     corelisters.PersistentVolumeClaimLister
-	pods       corelisters.PodLister
-	namespaces corelisters.NamespaceLister
+	// topologies are by scheduler name.
+	topologies     map[string]topology.Rules
+	services       corelisters.ServiceLister
+	claims         corelisters.PersistentVolumeClaimLister
+	storageClasses storagelisters.StorageClassLister
+	pods           corelisters.PodLister
+	namespaces     corelisters.NamespaceLister
 	// rechecks holds the pods that wait for a time to come.
 	rechecks *worker.Queue[cache.ObjectName]
 	changes  *changes
-	// turns is used by the scheduling cycle alone.
-	turns gang.Turns
-
-	mu     sync.Mutex
-	memory *placement.Memory
 }
 
 // New builds the scheduler, which fails for a plugin that cannot be configured.
 func New(ctx context.Context, options Options) (*Scheduler, error) {
 	core := options.Informers.Core().V1()
 	s := &Scheduler{
-		Options:    options,
-		profiles:   map[string]*profile{},
-		topologies: map[string]topology.Rules{},
-		services:   core.Services().Lister(),
-		claims:     core.PersistentVolumeClaims().Lister(),
-		pods:       core.Pods().Lister(),
-		namespaces: core.Namespaces().Lister(),
-		rechecks:   worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
-		changes:    newChanges(),
-		memory:     placement.NewMemory(),
+		Options:        options,
+		topologies:     map[string]topology.Rules{},
+		services:       core.Services().Lister(),
+		claims:         core.PersistentVolumeClaims().Lister(),
+		storageClasses: options.Informers.Storage().V1().StorageClasses().Lister(),
+		pods:           core.Pods().Lister(),
+		namespaces:     core.Namespaces().Lister(),
+		rechecks:       worker.NewQueue[cache.ObjectName]("scheduler rechecks"),
+		changes:        newChanges(),
 	}
 	omitUnusedResources(options.Informers)
 
@@ -92,44 +87,38 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 	s.upstream, err = upstream.New(ctx, options.Client, options.Informers, nil,
 		// The dispatcher records events, as it alone knows what has happened.
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		append(schedulerconfig.Options(cfg), upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
-			pluginName: func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-				return &plugin{Scheduler: s, handle: handle}, nil
-			},
+		append(schedulerconfig.Options(cfg), upstream.WithPodMaxInUnschedulablePodsDuration(longestSleep), upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
+			pluginName: func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return &plugin{s}, nil },
+			sortName:   func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return byRank{}, nil },
 		}))...,
 	)
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}
 	for _, configured := range cfg.Profiles {
-		name := configured.SchedulerName
 		args, err := argsOf(&configured)
 		if err != nil {
 			return nil, err
 		}
-		s.profiles[name], s.topologies[name] = &profile{s.upstream.Profiles[name], s}, args.Topology
+		s.topologies[configured.SchedulerName] = args.Topology
 	}
-	s.upstream.SchedulePod = s.schedulePod(s.upstream.SchedulePod)
-	s.upstream.FailureHandler = s.requeue
+	s.upstream.SchedulePod, s.upstream.FailureHandler = s.schedulePod, s.requeue
 
-	s.Dispatcher.SetListener(s)
 	s.Fleet.Observe(s.targetChanged)
 	s.Policies.Observe(s.signalChange)
 	s.Groups.Observe(s.groupChanged)
-	s.Ledger.Observe(s.ledgerChanged)
+	s.State.Observe(s.stateChanged)
 	return s, s.watch(core)
 }
 
 // Start schedules until ctx ends. The informers must be running, and the
-// ledger and the policies complete.
+// state and the policies complete.
 func (s *Scheduler) Start(ctx context.Context) error {
 	if err := s.upstream.WaitForHandlersSync(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	go s.rechecks.Run(ctx, 1, func(_ context.Context, name cache.ObjectName) error {
-		if pod, err := s.pods.Pods(name.Namespace).Get(name.Name); err == nil {
-			s.Changed(pod)
-		}
+		s.activate(s.podsNamed(name)...)
 		return nil
 	})
 	go s.followChanges(ctx)
@@ -138,6 +127,9 @@ func (s *Scheduler) Start(ctx context.Context) error {
 }
 
 func (s *Scheduler) activate(pods ...*corev1.Pod) {
+	if len(pods) == 0 {
+		return
+	}
 	byUID := make(map[string]*corev1.Pod, len(pods))
 	for _, pod := range pods {
 		byUID[string(pod.UID)] = pod
@@ -145,68 +137,12 @@ func (s *Scheduler) activate(pods ...*corev1.Pod) {
 	s.upstream.SchedulingQueue.Activate(klog.Background(), byUID)
 }
 
-// Changed implements dispatch.Listener.
-func (s *Scheduler) Changed(pod *corev1.Pod) {
-	s.activate(pod)
-}
-
-// Declined implements dispatch.Listener.
-func (s *Scheduler) Declined(pod *corev1.Pod, place placement.Place, reason, message string) {
-	demand, err := s.assessedDemand(pod)
-	if err != nil {
-		return
-	}
-	group, now := s.gangOf(pod), time.Now()
-	s.remember(func(m *placement.Memory) {
-		if m.Declined(pod.UID, demand, place, reason, message, now); group.Exists() {
-			m.Declined(group.GetUID(), placement.GangDemand(group.GetUID(), nil), place, reason, message, now)
+// podsNamed leaves out those that are gone.
+func (s *Scheduler) podsNamed(names ...cache.ObjectName) (pods []*corev1.Pod) {
+	for _, name := range names {
+		if pod, err := s.pods.Pods(name.Namespace).Get(name.Name); err == nil {
+			pods = append(pods, pod)
 		}
-	})
-}
-
-// Bound implements dispatch.Listener.
-func (s *Scheduler) Bound(pod *corev1.Pod, place placement.Place) {
-	demand, err := s.assessedDemand(pod)
-	if err != nil {
-		return
 	}
-	group := s.gangOf(pod)
-	s.remember(func(m *placement.Memory) {
-		if m.Bound(pod.UID, demand, place); group.Exists() {
-			m.Forget(group.GetUID())
-		}
-	})
-}
-
-// recheck has a pod looked at again at a time, unless that is zero.
-func (s *Scheduler) recheck(pod *corev1.Pod, at time.Time) {
-	if !at.IsZero() {
-		s.rechecks.AddAfter(cache.MetaObjectToName(pod), time.Until(at))
-	}
-}
-
-func (s *Scheduler) forget(pod *corev1.Pod) {
-	s.remember(func(m *placement.Memory) { m.Forget(pod.UID) })
-}
-
-func (s *Scheduler) remember(use func(*placement.Memory)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	use(s.memory)
-}
-
-// assessedDemand returns the demand with which a pod was offered, if this leader did that.
-func (s *Scheduler) assessedDemand(pod *corev1.Pod) (demand *placement.Demand, err error) {
-	if s.remember(func(m *placement.Memory) { demand = m.DemandOf(pod.UID) }); demand != nil {
-		return demand, nil
-	}
-	return demandOf(pod)
-}
-
-func demandOf(pod *corev1.Pod) (*placement.Demand, error) {
-	template, err := translate.Template(pod)
-	if err != nil {
-		return nil, err
-	}
-	return placement.DemandOf(pod, template), nil
+	return pods
 }

@@ -1,70 +1,117 @@
 package scheduler
 
 import (
-	"cmp"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
+	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 
 	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/proxy/policy"
-	"outrigger.dev/outrigger/proxy/topology"
+	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 	"outrigger.dev/outrigger/proxy/virtualnode"
-	"outrigger.dev/outrigger/proxy/volume"
 )
 
 // describeTargets fills in the targets that serve a pod's namespace, as they are for
 // that pod, and returns where each has its labels.
-func (s *Scheduler) describeTargets(c *cycle, nodes []fwk.NodeInfo, rules *topology.Rules, peers *metav1.LabelSelector) []topology.Target {
-	c.targets, c.nodes = make([]placement.Target, 0, len(nodes)), make(policy.Nodes, len(nodes))
-	all := make([]topology.Target, 0, len(nodes))
-	for _, node := range nodes {
-		c.nodes.Add(node.Node(), c.pod.Namespace)
-		state := s.Fleet.Get(node.Node().Name)
-		if state == nil || !state.Serves(c.pod.Namespace) {
+func (s *Scheduler) describeTargets(c *cycle, rules *topology.Rules, peers *metav1.LabelSelector) []topology.Target {
+	c.targets, c.labels = make([]placement.Target, 0, len(c.nodes)), make(policy.Nodes, len(c.nodes))
+	all := make([]topology.Target, 0, len(c.nodes))
+	for _, node := range c.nodes {
+		c.labels.Add(node.Node(), c.pod.Namespace)
+		known := s.Fleet.Get(node.Node().Name)
+		if known == nil || !known.Serves(c.pod.Namespace) {
 			continue
 		}
-		target := targetOf(state)
-		target.Unreported = unreported(node, s.Fleet.Requested(state))
-		levels := topology.Target{Own: state.Labels, Virtual: node.Node().Labels, Summary: state.Summary, Declared: state.Spec.ScaleUp.Pools}
-		// Until a target is reached, nothing shows that it lacks a label.
-		if state.Summary != nil {
-			target.Affinity, target.Barred = rules.Within(peers, levels)
-		}
-		target.Barred = cmp.Or(virtualnode.Cordoned(node.Node(), c.pod), target.Barred)
-		for _, claim := range c.volumes {
-			target.Barred = cmp.Or(volume.Barred(claim, state), target.Barred)
-		}
-		switch {
-		case !c.group.Exists():
-		case c.group.Ref().API == podgroup.Plugins:
-			if target.GangScheduler = state.Spec.GangSchedulerName; target.GangScheduler == "" {
-				target.Barred = "it takes no gangs, as it has no gangSchedulerName"
+		target := targetOf(known)
+		target.Unreported = unreported(node, s.Fleet.Requested(known))
+		levels := topology.Target{Own: known.Labels, Virtual: node.Node().Labels, Summary: known.Summary, Declared: known.Spec.ScaleUp.Pools}
+		// Of several reasons, the last is shown.
+		bar := func(code reason.Code, words string) {
+			if words != "" {
+				target.Barred = reason.Reason{Code: code, Words: words}
 			}
-		case state.Spec.Self:
-			target.Barred = "its scheduler would take the proxy pods for members of the PodGroup: use that of scheduling.x-k8s.io with a self target"
+		}
+		// Until a target is reached, nothing shows that it lacks a label.
+		if known.Summary != nil {
+			var lacks string
+			target.Affinity, lacks = rules.Within(peers, levels)
+			bar(reason.Topology, lacks)
+		}
+		bar(reason.Cordoned, virtualnode.Cordoned(node.Node(), c.pod))
+		for _, claim := range c.volumes {
+			bar(reason.Volume, volume.Barred(claim, known))
+		}
+		if c.group.Exists() {
+			c.describeForGang(&target, known)
 		}
 		c.targets, all = append(c.targets, target), append(all, levels)
+	}
+	for _, claim := range c.volumes {
+		s.noteWhoLacksClass(c.targets, claim)
 	}
 	return all
 }
 
-// targetOf returns a target as it is for every pod.
-func targetOf(state *fleet.State) placement.Target {
-	return placement.Target{
-		Node:             state.Node,
-		Name:             state.Name,
-		Unavailable:      state.Unavailable(),
-		Summary:          state.Summary,
-		ScaleUp:          state.Spec.ScaleUp,
-		IgnoredResources: state.Spec.IgnoredResources,
-		Scheduler:        state.Spec.SchedulerName,
-		Patch:            state.Spec.PodPatch,
+// noteWhoLacksClass leaves alone the source's default class, for which each target's own default will do.
+func (s *Scheduler) noteWhoLacksClass(targets []placement.Target, claim *corev1.PersistentVolumeClaim) {
+	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
+	has := func(t placement.Target) bool {
+		return t.Summary != nil && slices.Contains(t.Summary.StorageClasses, name)
 	}
+	if own, err := s.storageClasses.Get(name); tie.Node(claim) != "" || err == nil && storageutil.IsDefaultAnnotation(own.ObjectMeta) || !slices.ContainsFunc(targets, has) {
+		return
+	}
+	for i := range targets {
+		if !has(targets[i]) {
+			targets[i].LacksClass = name
+		}
+	}
+}
+
+func (c *cycle) describeForGang(target *placement.Target, known *fleet.State) {
+	native := c.group.Ref().API != podgroup.Plugins
+	if !native {
+		target.GangScheduler = known.Spec.GangSchedulerName
+	}
+	switch {
+	case c.anchor != "" && c.anchor != target.Node:
+		target.Barred = reason.Reason{Code: reason.GangElsewhere}
+	case !native && target.GangScheduler == "":
+		target.Barred = reason.Reason{Code: reason.NoGangScheduler}
+	case native && known.Spec.Self:
+		target.Barred = reason.Reason{Code: reason.NativeGangOnSelf}
+	}
+}
+
+// targetOf returns a target as it is for every pod.
+func targetOf(known *fleet.State) placement.Target {
+	target := placement.Target{
+		Node:             known.Node,
+		Name:             known.Name,
+		Unavailable:      known.Unavailable(),
+		Draining:         known.Draining(),
+		Summary:          known.Summary,
+		SummaryAt:        known.SummaryAt,
+		ScaleUp:          known.Spec.ScaleUp,
+		Timeout:          known.ScaleUpTimeout(),
+		IgnoredResources: known.Spec.IgnoredResources,
+		Scheduler:        known.Spec.SchedulerName,
+		Patch:            known.Spec.PodPatch,
+	}
+	if known.Stalled && known.NotReady() == nil {
+		target.SlowSince = known.StalledSince
+	}
+	return target
 }
 
 // unreported returns what the pods on a virtual node, assumed ones too, request

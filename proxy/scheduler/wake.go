@@ -14,18 +14,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 
 	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/ledger"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
-// Which waiting pods are looked at again, and when. A look that finds nothing new writes nothing.
+// Which waiting pods are looked at again, and when. A look that finds nothing new writes nothing. Most
+// changes concern only the first pods in line: when one of those moves, the state names the next.
 
 const (
 	// sweepBatch is how many waiting pods a new one may have to queue behind.
@@ -40,10 +39,10 @@ const (
 type changed struct {
 	// anything may matter to every pod.
 	anything bool
-	// namespaces have a gang or a pod that has changed, and counts only more or fewer pods in some place.
-	namespaces, counts sets.Set[string]
-	// rooms are the virtual nodes whose summary shows other room on the same nodes.
-	rooms sets.Set[string]
+	// room has changed in some target, and places have gained or lost a pod.
+	room, places bool
+	// gangs have a pod that has changed.
+	gangs sets.Set[podgroup.Ref]
 }
 
 // changes collects what happens, for one reader.
@@ -75,7 +74,7 @@ func (c *changes) take() changed {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	taken := c.since
-	c.since = changed{namespaces: sets.New[string](), counts: sets.New[string](), rooms: sets.New[string]()}
+	c.since = changed{gangs: sets.New[podgroup.Ref]()}
 	return taken
 }
 
@@ -91,10 +90,6 @@ func (s *Scheduler) watch(core coreinformers.Interface) error {
 		errs = append(errs, err)
 	}
 	signal := func(any) { s.signalChange() }
-	on(core.Pods().Informer(), cache.FilteringResourceEventHandler{
-		FilterFunc: func(obj any) bool { return protocol.Pending(obj.(*corev1.Pod)) },
-		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) { s.forget(obj.(*corev1.Pod)) }},
-	})
 	// A message lists the targets, so it changes when one comes or goes.
 	on(core.Nodes().Informer(), cache.ResourceEventHandlerFuncs{DeleteFunc: signal})
 	// A pod may be waiting for the Service that names its peers.
@@ -105,50 +100,63 @@ func (s *Scheduler) watch(core coreinformers.Interface) error {
 	return errors.Join(errs...)
 }
 
-// ledgerChanged has waiting pods looked at when a cap, a gang or their peers may have changed.
-func (s *Scheduler) ledgerChanged(before, after *ledger.Entry) {
-	// Upstream has no event for a pod that gives up a place without having been bound.
-	if before != nil && before.Claim.Node != "" && before.Pod.Spec.NodeName == "" && (after == nil || after.Claim != before.Claim) {
-		s.signalChange()
+func (s *Scheduler) stateChanged(change *state.Change) {
+	s.activate(s.podsNamed(change.Undecided...)...)
+	for _, name := range change.NextInLine {
+		s.rechecks.Add(name) // By this way new pods get their turn in between.
 	}
-	pod := cmp.Or(after, before).Pod
-	_, member := podgroup.Of(pod)
-	if !member && len(s.Policies.In(pod.Namespace)) == 0 {
+	if change.Reserved || change.Rejects != "" {
+		s.changes.note(func(c *changed) { c.room = true })
+	}
+	before, after := change.Before, change.After
+	if before == after {
 		return
 	}
-	moved := before == nil || after == nil || before.Claim != after.Claim || before.Offer != after.Offer ||
-		protocol.Pending(before.Pod) != protocol.Pending(pod)
-	switch {
-	case moved && !member:
-		s.changes.note(func(c *changed) { c.counts.Insert(pod.Namespace) })
-	case moved, before.Pod.Generation != pod.Generation, !maps.Equal(before.Pod.Labels, pod.Labels):
-		s.changes.note(func(c *changed) { c.namespaces.Insert(pod.Namespace) })
+	pod := cmp.Or(after, before).Pod
+	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && protocol.Pending(before.Pod) == protocol.Pending(pod) &&
+		before.Pod.Generation == pod.Generation && maps.Equal(before.Pod.Labels, pod.Labels) {
+		return
 	}
+	s.changes.note(func(c *changed) {
+		c.places = true
+		for _, entry := range []*state.Entry{before, after} {
+			if entry == nil {
+				continue
+			}
+			if gang, member := podgroup.Of(entry.Pod); member {
+				c.gangs.Insert(gang)
+			}
+		}
+	})
+}
+
+func (s *Scheduler) groupChanged(_, after podgroup.Group) {
+	if !after.Exists() {
+		s.signalChange()
+		return
+	}
+	pods, _ := s.State.Gang(after.Ref())
+	s.activate(pods...)
 }
 
 func (s *Scheduler) targetChanged(before, after *fleet.State) {
 	switch {
 	case before == nil, after == nil, before.Unavailable() != after.Unavailable(), before.Agentless() != after.Agentless(),
-		!reflect.DeepEqual(before.Member, after.Member):
+		!reflect.DeepEqual(before.Member, after.Member), !showSameLabels(before.Summary, after.Summary):
 		s.signalChange()
 	case before.Summary == after.Summary:
-	case placement.DifferOnlyInRoom(before.Summary, after.Summary):
-		s.changes.note(func(c *changed) { c.rooms.Insert(after.Node) })
 	default:
-		s.signalChange()
+		s.changes.note(func(c *changed) { c.room = true })
 	}
 }
 
-// unlessStarved is the hint for room that appears on a virtual node. A starved pod needs to
-// see it in a summary first.
-func (s *Scheduler) unlessStarved(_ klog.Logger, pod *corev1.Pod, _, _ any) (hint fwk.QueueingHint, _ error) {
-	hint = fwk.Queue
-	s.remember(func(m *placement.Memory) {
-		if m.Starved(pod.UID) {
-			hint = fwk.QueueSkip
-		}
-	})
-	return hint, nil
+// showSameLabels reports whether two summaries, which may be nil, are alike to rules of topology and to volumes.
+func showSameLabels(a, b *v1alpha1.ClusterSummaryStatus) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.ClusterID == b.ClusterID && slices.Equal(a.OmittedLabels, b.OmittedLabels) &&
+		slices.EqualFunc(a.Pools, b.Pools, func(x, y v1alpha1.NodePool) bool { return maps.Equal(x.Labels, y.Labels) })
 }
 
 func (s *Scheduler) followChanges(ctx context.Context) {
@@ -162,7 +170,7 @@ func (s *Scheduler) followChanges(ctx context.Context) {
 		began, what := time.Now(), s.changes.take()
 		// These first: their cycle may have read what has changed since, and they will soon be among the others.
 		s.activate(queue.InFlightPods()...)
-		for batch := range slices.Chunk(s.concernedBy(what, queue.UnschedulablePods()), sweepBatch) {
+		for batch := range slices.Chunk(s.concernedBy(what), sweepBatch) {
 			s.activate(batch...)
 			isLast := func(pod *corev1.Pod) bool { return pod.UID == batch[len(batch)-1].UID }
 			for time.Since(began) < longestSweep && slices.ContainsFunc(queue.PodsInActiveQ(), isLast) {
@@ -176,26 +184,17 @@ func (s *Scheduler) followChanges(ctx context.Context) {
 }
 
 // concernedBy returns the pods that a change may matter to, in the order in which they deserve room.
-func (s *Scheduler) concernedBy(what changed, pods []*corev1.Pod) []*corev1.Pod {
-	if !what.anything {
-		var targets []placement.Target
-		for node := range what.rooms {
-			if state := s.Fleet.Get(node); state != nil {
-				targets = append(targets, targetOf(state))
-			}
-		}
-		s.remember(func(m *placement.Memory) {
-			stillStarved := m.StillStarved(targets)
-			pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
-				concerned := what.namespaces.Has(pod.Namespace) ||
-					what.counts.Has(pod.Namespace) && !m.Starved(pod.UID) ||
-					len(targets) > 0 && !stillStarved(pod.UID)
-				return !concerned
-			})
-		})
+func (s *Scheduler) concernedBy(what changed) (pods []*corev1.Pod) {
+	switch {
+	case what.anything:
+		pods = s.upstream.SchedulingQueue.UnschedulablePods()
+	case what.room, what.places:
+		pods = s.podsNamed(s.State.Firsts(!what.room)...)
 	}
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b), corev1helpers.PodPriority(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	})
+	for gang := range what.gangs {
+		members, _ := s.State.Gang(gang)
+		pods = append(pods, members...)
+	}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return placement.RankOf(a).Compare(placement.RankOf(b)) })
 	return pods
 }

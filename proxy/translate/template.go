@@ -17,7 +17,7 @@ import (
 	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 )
 
 // Template returns the pod that a target should run for a proxy pod.

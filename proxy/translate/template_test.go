@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 )
 
 func parse[T any](t *testing.T, text string) *T {

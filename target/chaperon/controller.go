@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,6 +31,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/autoscaler"
 	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
 )
@@ -52,7 +54,7 @@ type reconciler struct {
 	classes    *classes.Keeper
 	// strict speaks JSON, in which an API server can tell a field that it does not know.
 	strict corev1client.PodsGetter
-	events podEvents
+	events *eventCache
 	echo   echo.Tracker
 	// boundAt holds when each new delegate was first seen, by its UID.
 	boundAt *utilcache.Expiring
@@ -72,7 +74,7 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, strict: strict,
-		events: newPodEvents(clientset), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
+		events: newEventCache(clientset), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
 	if err := mgr.Add(r.events); err != nil {
 		return err
@@ -89,8 +91,8 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 			ReconciliationTimeout:   stepTimeout,
 			RateLimiter:             worker.Backoff[ctrl.Request](),
 		})
-	for _, informer := range r.events {
-		b = b.WatchesRawSource(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(involvedPod)})
+	for _, informer := range r.events.informers {
+		b = b.WatchesRawSource(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(r.concernedBy)})
 	}
 	return b.Complete(r)
 }
@@ -107,9 +109,22 @@ func (r *reconciler) inNamespace(ctx context.Context, obj client.Object) (reques
 	return requests
 }
 
-func involvedPod(_ context.Context, obj client.Object) []ctrl.Request {
-	pod := obj.(*corev1.Event).InvolvedObject
-	return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}}
+// concernedBy returns the pod that an event is about or, for news of the autoscaler's orders, every pod that waits.
+func (r *reconciler) concernedBy(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+	event := obj.(*corev1.Event)
+	if !r.events.status.Add(event) {
+		return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}}}
+	}
+	var list v1alpha1.PodChaperonList
+	if err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot find the chaperons that wait for a node")
+	}
+	for i := range list.Items {
+		if chaperon := &list.Items[i]; chaperon.Status.Phase == v1alpha1.ChaperonWaiting {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(chaperon)})
+		}
+	}
+	return requests
 }
 
 // Reconcile takes one step. The watch event for that write brings the next.
@@ -134,6 +149,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 	}
 	err = r.take(ctx, view, step)
+	if step.Action != Rest {
+		ctrl.LoggerFrom(ctx).V(2).Info("Step", "pod", sourcePodOf(view), "action", step.Action, "phase", step.Status.Phase, "err", err)
+	}
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, classes.ErrSettling) {
 		// The view was stale, which is routine. Quota admission can conflict with
 		// no event to follow, so look again in any case.
@@ -172,7 +190,9 @@ func (r *reconciler) look(ctx context.Context, reader client.Reader, name types.
 		return view, client.IgnoreNotFound(err)
 	}
 	view.Events = r.events.about(view.Pod.UID)
-	view.ScaleUp = verdictOf(view.Events)
+	if unschedulable(view.Pod) != nil {
+		view.ScaleUp, view.ScaleUpUntil = autoscaler.Verdict(r.events.evidence(view.Pod, view.Events), view.Now)
+	}
 	return view, nil
 }
 
@@ -247,4 +267,12 @@ func trace(v View, status *v1alpha1.PodChaperonStatus) {
 		return
 	}
 	tracing.Record(&v.Pod.ObjectMeta, span)
+}
+
+// sourcePodOf names the proxy pod, by which the source's log knows it too.
+func sourcePodOf(v View) klog.ObjectRef {
+	if v.Chaperon == nil {
+		return klog.KObj(v.Pod)
+	}
+	return klog.KRef(v.Chaperon.Namespace, v.Chaperon.Spec.Source.PodName)
 }

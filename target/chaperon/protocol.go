@@ -18,8 +18,9 @@ type View struct {
 	// Chaperon and Pod are nil when there is none.
 	Chaperon *v1alpha1.PodChaperon
 	Pod      *corev1.Pod
-	// ScaleUp is the autoscaler's last word on Pod, if any.
-	ScaleUp *v1alpha1.ScaleUpVerdict
+	// ScaleUp is the autoscaler's last word on Pod, if any. It holds until ScaleUpUntil, unless that is zero.
+	ScaleUp      *v1alpha1.ScaleUpVerdict
+	ScaleUpUntil time.Time
 	// Events are about Pod.
 	Events []*corev1.Event
 	// Closed is set when the namespace is not open to the chaperon's source.
@@ -61,7 +62,7 @@ type Step struct {
 	// Confirm marks a step that rests on something being absent, which a cache
 	// cannot prove. It is taken only if a live view leads to it too.
 	Confirm bool
-	// RecheckIn, unless it is zero, is when events that were put off fall due.
+	// RecheckIn, unless it is zero, is when events that were put off fall due, or the autoscaler's verdict changes.
 	RecheckIn time.Duration
 }
 
@@ -133,7 +134,9 @@ func nextForUnbound(v View) Step {
 	case released && len(pod.Spec.SchedulingGates) == 0 && chaperon.Spec.NodeName != "" && pod.Spec.SchedulerName == ownScheduler:
 		return Step{Action: Bind}
 	default:
-		return report(v, unbound(pod, v.ScaleUp))
+		step := report(v, unbound(pod, v.ScaleUp))
+		step.RecheckIn = max(0, v.ScaleUpUntil.Sub(v.Now))
+		return step
 	}
 }
 

@@ -3,11 +3,13 @@ package summary
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
@@ -86,6 +88,7 @@ func Setup(mgr ctrl.Manager, opts Options) (setPublishing func(namespaces []stri
 		WatchesRawSource(atStart).
 		WatchesRawSource(source.Channel(told, enqueue)).
 		Watches(&v1alpha1.ClusterSummary{}, enqueue).
+		Watches(&storagev1.StorageClass{}, enqueue).
 		Watches(&corev1.Node{}, takeStock, builder.WithPredicates(nodes)).
 		Watches(&corev1.Pod{}, pods).
 		Complete(p)
@@ -136,6 +139,9 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if namespaces := p.publishing.Load(); namespaces != nil {
 		p.last.PublishingNamespaces = *namespaces
 	}
+	if p.last.StorageClasses, err = p.storageClasses(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	p.mu.Lock()
 	p.last = Summarize(p.opts, p.last, p.inventory, &p.load, now)
 	p.mu.Unlock()
@@ -158,6 +164,16 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 		return ctrl.Result{}, nil
 	}
 	return ctrl.Result{}, fmt.Errorf("write ClusterSummary %s: %w", request.Name, err)
+}
+
+func (p *publisher) storageClasses(ctx context.Context) (names []string, err error) {
+	var classes storagev1.StorageClassList
+	err = p.client.List(ctx, &classes, client.UnsafeDisableDeepCopy)
+	for i := range classes.Items {
+		names = append(names, classes.Items[i].Name)
+	}
+	slices.Sort(names)
+	return names[:min(len(names), maxStorageClasses)], err
 }
 
 func pointers[T any](items []T) []*T {

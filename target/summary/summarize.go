@@ -20,13 +20,14 @@ import (
 
 // The bounds of the schema.
 const (
-	maxPools      = 64
-	maxRoom       = 8
-	maxSources    = 256
-	maxPublishing = 1024
-	maxTaints     = 32
-	maxFeatures   = 64
-	maxPoolLabels = 256
+	maxPools          = 64
+	maxRoom           = 8
+	maxSources        = 256
+	maxPublishing     = 1024
+	maxTaints         = 32
+	maxFeatures       = 64
+	maxStorageClasses = 64
+	maxPoolLabels     = 256
 )
 
 const (
@@ -62,6 +63,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		ReplacesInjections:   true,
 		Cloud:                inv.cloud(previous.Cloud),
 		PublishingNamespaces: previous.PublishingNamespaces,
+		StorageClasses:       previous.StorageClasses,
 		Nodes:                int32(len(inv.usable)),
 		Capacity:             inv.capacity.list(),
 		Allocatable:          inv.allocatable.list(),

@@ -44,6 +44,8 @@ type scenario struct {
 var scenarios = []scenario{
 	{"latency", 3, measureLatency},
 	{"waiting", 3, measureWaiting},
+	{"backlog", 3, measureBacklog},
+	{"purchases", 2, measurePurchases},
 	{"burst", 3, measureBursts},
 	{"scale", 3, measureScale},
 	{"fleet", 3, measureFleet},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/test/lab"
 )
 
@@ -23,10 +24,12 @@ const batchLabel = "batch"
 type route struct {
 	clusters []*lab.Cluster
 	elected  bool
-	// unplaceable pods ask for a GPU, which no cluster has or can add.
-	unplaceable bool
+	// gpu pods ask for one. So do unplaceable pods, when no cluster has or can add any.
+	gpu, unplaceable bool
 	// onlyIn, if set, is the one target that elected pods may use.
 	onlyIn *lab.Cluster
+	// spread asks for as many pods in each target as in the others.
+	spread bool
 }
 
 // batch is some pods that are created by one route, and watched there.
@@ -37,7 +40,7 @@ type batch struct {
 	stop  context.CancelFunc
 	count int
 	// arrivals has the time at which each pod was first seen Running or, if it is
-	// unplaceable, waiting for a node.
+	// unplaceable, told why it waits.
 	arrivals chan time.Time
 
 	mu        sync.Mutex
@@ -75,7 +78,7 @@ func (b *batch) seen(before, pod *corev1.Pod) {
 	if before.Spec.NodeName != pod.Spec.NodeName {
 		b.lastBound = now
 	}
-	if !b.arrived[pod.Name] && (pod.Status.Phase == corev1.PodRunning || b.unplaceable && pod.Status.NominatedNodeName != "") {
+	if !b.arrived[pod.Name] && (pod.Status.Phase == corev1.PodRunning || b.unplaceable && protocol.Awaits(&pod.Status) != "") {
 		b.arrived[pod.Name] = true
 		b.arrivals <- now
 	}
@@ -99,7 +102,11 @@ func (b *batch) submit(ctx context.Context, i int) error {
 	if b.onlyIn != nil {
 		pod.Annotations[v1alpha1.TargetConstraintsAnnotation] = fmt.Sprintf("nodeSelector: {%s: %s}", v1alpha1.TargetLabel, b.onlyIn.Name)
 	}
-	if b.unplaceable {
+	if b.spread {
+		pod.Annotations[v1alpha1.TargetConstraintsAnnotation] = fmt.Sprintf(
+			"topologySpreadConstraints: [{topologyKey: %s, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {%s: %q}}}]", v1alpha1.TargetLabel, batchLabel, b.id)
+	}
+	if b.gpu || b.unplaceable {
 		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{lab.ResourceGPU: resource.MustParse("1")}
 	}
 	_, err := b.clients[b.clusters[i%len(b.clusters)]].CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +26,8 @@ const (
 	// Only the last target has a pod with this label. The others seem to have room for pods that
 	// must run beside it, until their schedulers say no.
 	anchorLabel = "anchor"
+	// A policy gives the pods with this label a tier in each target, with a cap that they often reach.
+	tieredLabel = "tiered"
 )
 
 // plannedPod is a pod, and what the suite will do to it.
@@ -74,6 +77,12 @@ func planPods(f *fixture.Fixture, random *rand.Rand, count int) []plannedPod {
 				Namespaces:    []string{metav1.NamespaceDefault},
 				TopologyKey:   corev1.LabelTopologyRegion,
 			}}}}
+		case percent < 25:
+			kind = "tiered"
+			fixture.Labelled(tieredLabel, "true")(p.Pod)
+		}
+		if random.IntN(4) == 0 {
+			p.Spec.PriorityClassName = f.Namespace
 		}
 		p.Name = fmt.Sprintf("%s-%d", kind, i)
 
@@ -121,6 +130,23 @@ func prepareTargets(f *fixture.Fixture, pods []plannedPod) {
 		target.Autoscaler.SetIdleTime(24 * time.Hour)
 		f.EditTarget(target, func(object *v1alpha1.ClusterTarget) {
 			object.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: scaleUpTimeout}
+		})
+	}
+
+	policy := &v1alpha1.PlacementPolicy{ObjectMeta: f.Meta("tiers"), Spec: v1alpha1.PlacementPolicySpec{
+		Strategy: v1alpha1.StrategyRequired, PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{tieredLabel: "true"}},
+	}}
+	for _, target := range f.Targets {
+		policy.Spec.Tiers = append(policy.Spec.Tiers, v1alpha1.Tier{
+			Name: target.Name, MaxPods: new(int32(2)), TargetSelector: &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.TargetLabel: target.Name}},
+		})
+	}
+	f.Create(f.Source, policy)
+	for _, cluster := range f.Clusters() {
+		// A victim of preemption would fail, which only the pods that the suite interrupts may.
+		f.CreateForNow(cluster, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}, Value: 10, PreemptionPolicy: new(corev1.PreemptNever)})
+		f.Eventually("admission knows the class", func() error {
+			return cluster.Client.Create(f.Ctx, f.Pod("trial", f.Spec("priorityClassName: "+f.Namespace)), client.DryRunAll)
 		})
 	}
 

@@ -19,7 +19,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/webhook/certs"
+	"outrigger.dev/outrigger/proxy/admission/certs"
 	"outrigger.dev/outrigger/target/grants"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/test/lab"

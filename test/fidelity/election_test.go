@@ -15,7 +15,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
 )

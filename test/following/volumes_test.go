@@ -182,3 +182,21 @@ func TestAnEphemeralVolumeIsOnlyInTheTarget(t *testing.T) {
 	t.Log("The source's one volume is left for a local pod")
 	f.AwaitPhase(f.Submit("local", fixture.NotElected, scratch), corev1.PodRunning)
 }
+
+func TestANewClaimGoesWhereItsClassIs(t *testing.T) {
+	f := fixture.Parallel(t)
+	f.AddClass(two, f.Namespace)
+	f.AddVolume(two, f.Namespace)
+	f.AddDevices(one, 8)
+	summary := &v1alpha1.ClusterSummary{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ClusterSummaryName}}
+	f.Await(two, summary, "shows the class", func() error { return fixture.Contains(fmt.Sprint(summary.Status.StorageClasses), f.Namespace) })
+	// The source has that summary once it has this later one.
+	f.Delete(two, f.AddDevices(two, 1))
+	f.AwaitAllocatable(two, f.Device, 0)
+
+	f.Create(f.Source, f.Claim("data", f.Namespace))
+	pod := f.Submit("pod", fixture.Mounts("data"), f.NeedsDevice())
+	f.AwaitMessage(pod, "Waiting for "+two.Name)
+	f.AddNode(two, f.DeviceShape(1))
+	f.AwaitRunningIn(pod, two)
+}

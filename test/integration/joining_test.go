@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -218,4 +220,28 @@ func TestJoinFromTheCommandLine(t *testing.T) {
 	f.AwaitGone(f.Source, joined)
 	f.AwaitGone(f.Source, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}})
 	f.Eventually("the target is drained", f.NothingInTargets)
+}
+
+func TestJoinFindsOutWhetherATargetCanGrow(t *testing.T) {
+	f := fixture.Alone(t)
+	joinAs := func(name string) (string, *v1alpha1.ClusterTarget) {
+		joined := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		out := f.Run("kubectl", "outrigger", "join", f.Source.Name, "--context", f.Source.Name, "--name", name)
+		f.Must(f.Reload(f.Source, joined))
+		f.Delete(f.Source, joined)
+		f.AwaitGone(f.Source, joined.DeepCopy())
+		return out, joined
+	}
+	// No test turns on the source's autoscaler, so it has written no event.
+	status := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}}
+	f.Delete(f.Source, status)
+	if out, joined := joinAs("fixed"); ptr.Deref(joined.Spec.ScaleUp.Enabled, true) || !strings.Contains(out, "shows no autoscaler") {
+		t.Errorf("with no autoscaler it has %+v, and said:\n%s", joined.Spec.ScaleUp, out)
+	}
+
+	status.Data = map[string]string{"status": "nodeGroups:\n- name: https://example.com/groups/h100\n  health: {status: Healthy, maxSize: 4}\n"}
+	f.Create(f.Source, status)
+	if out, joined := joinAs("growing"); joined.Spec.ScaleUp.Enabled != nil || !strings.Contains(out, `Cluster Autoscaler, with the pools "h100" (up to 4 nodes)`) {
+		t.Errorf("with an autoscaler it has %+v, and said:\n%s", joined.Spec.ScaleUp, out)
+	}
 }

@@ -10,7 +10,6 @@ import (
 const (
 	TriggeredScaleUp  = "TriggeredScaleUp"
 	NotTriggerScaleUp = "NotTriggerScaleUp"
-	FailedScaleUp     = "FailedScaleUp"
 )
 
 const defaultPoolMax = 20

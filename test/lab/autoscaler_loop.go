@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,7 +27,9 @@ const (
 	scanTimeout  = 10 * time.Second
 
 	autoscalerComponent = "cluster-autoscaler"
-	toBeDeletedTaint    = "ToBeDeletedByClusterAutoscaler"
+	// repeatPause is the least time between two events of one reason on a pod.
+	repeatPause      = 5 * time.Minute
+	toBeDeletedTaint = "ToBeDeletedByClusterAutoscaler"
 )
 
 // scaler carries out the autoscaler's decisions. Only one goroutine uses it.
@@ -40,15 +43,30 @@ type scaler struct {
 	backedOff     map[string]time.Time
 	firstSeen     map[types.UID]time.Time
 	unneededSince map[string]time.Time
-	// refused holds the refusal that each pod was last told of, so that it is not repeated.
-	refused map[types.UID]string
+	// told holds when each pod last got an event of each reason.
+	told map[telling]time.Time
+}
+
+type telling struct {
+	pod    types.UID
+	reason string
 }
 
 // order is a node that the cloud has been asked for.
 type order struct {
 	node   *corev1.Node
 	placed time.Time
-	pods   []*corev1.Pod
+}
+
+// announce writes the status ConfigMap, by which `join` knows that a cluster can grow. It is there while the
+// autoscaler is off too, as tests then add the nodes themselves.
+func (a *Autoscaler) announce(ctx context.Context) error {
+	return WaitFor(ctx, "the autoscaler's status", func(ctx context.Context) error {
+		return client.IgnoreAlreadyExists(a.cluster.Client.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: statusConfigMap.Namespace, Name: statusConfigMap.Name},
+			Data:       map[string]string{"status": "autoscalerStatus: Running\n"},
+		}))
+	})
 }
 
 func (a *Autoscaler) run(ctx context.Context) {
@@ -58,6 +76,7 @@ func (a *Autoscaler) run(ctx context.Context) {
 		nodes:     factory.Core().V1().Nodes().Lister(),
 		pods:      factory.Core().V1().Pods().Lister(),
 		backedOff: map[string]time.Time{},
+		told:      map[telling]time.Time{},
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		settings := a.currentSettings()
@@ -129,10 +148,11 @@ func (s *scaler) placeOrders(ctx context.Context, additions []addition, now time
 		pool := add.pool.Shape.Pool
 		node := add.pool.Shape.node(fmt.Sprintf("%s-%s-auto-%d", s.cluster.Name, pool, s.serial), s.cluster.Region)
 		node.Annotations[autoscaledAnnotation] = "true"
-		s.orders = append(s.orders, order{node: node, placed: now, pods: add.pods})
+		s.orders = append(s.orders, order{node: node, placed: now})
 
 		message := fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", pool, add.size-1, add.size, add.pool.Max)
-		errs = append(errs, s.tell(ctx, corev1.EventTypeNormal, TriggeredScaleUp, message, add.pods...))
+		status := fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", pool, add.size, add.size-1, add.pool.Max)
+		errs = append(errs, s.record(ctx, statusConfigMap, corev1.EventTypeNormal, "ScaledUpGroup", status), s.tell(ctx, TriggeredScaleUp, message, add.pods...))
 	}
 	return errors.Join(errs...)
 }
@@ -144,8 +164,8 @@ func (s *scaler) settleOrders(ctx context.Context, settings autoscalerSettings, 
 		if settings.stock == OutOfStock {
 			pool := o.node.Labels[PoolLabel]
 			s.backedOff[pool] = now.Add(settings.backoff)
-			message := fmt.Sprintf("Node scale up in group %s associated with this pod failed: out of resources. Pod is at risk of not being scheduled.", pool)
-			if err := s.tell(ctx, corev1.EventTypeWarning, FailedScaleUp, message, o.pods...); err != nil {
+			message := fmt.Sprintf("Failed adding 1 nodes to group %s due to OutOfResource.RESOURCE_POOL_EXHAUSTED", pool)
+			if err := s.record(ctx, statusConfigMap, corev1.EventTypeWarning, "ScaleUpFailed", message); err != nil {
 				return err
 			}
 		} else if err := s.deliver(ctx, o.node); err != nil {
@@ -168,17 +188,10 @@ func (s *scaler) deliver(ctx context.Context, node *corev1.Node) error {
 }
 
 func (s *scaler) reportRefusals(ctx context.Context, refusals []refusal) error {
-	told := s.refused
-	s.refused = map[types.UID]string{}
+	maps.DeleteFunc(s.told, func(_ telling, at time.Time) bool { return time.Since(at) >= repeatPause })
 	var errs []error
 	for _, r := range refusals {
-		if told[r.pod.UID] != r.reason {
-			if err := s.tell(ctx, corev1.EventTypeNormal, NotTriggerScaleUp, "pod didn't trigger scale-up: "+r.reason, r.pod); err != nil {
-				errs = append(errs, err)
-				continue
-			}
-		}
-		s.refused[r.pod.UID] = r.reason
+		errs = append(errs, s.tell(ctx, NotTriggerScaleUp, "pod didn't trigger scale-up: "+r.reason, r.pod))
 	}
 	return errors.Join(errs...)
 }
@@ -228,26 +241,41 @@ func (s *scaler) setToBeDeleted(ctx context.Context, name string, tainted bool) 
 	})
 }
 
-// tell writes an event on each pod. It uses no recorder, which would drop or delay some.
-func (s *scaler) tell(ctx context.Context, eventType, reason, message string, pods ...*corev1.Pod) error {
-	now := metav1.Now()
+// tell writes an event on each pod that has not lately had one of that reason.
+func (s *scaler) tell(ctx context.Context, reason, message string, pods ...*corev1.Pod) error {
 	for _, pod := range pods {
-		_, err := s.cluster.Clientset.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
-			ObjectMeta:          metav1.ObjectMeta{Name: util.GenerateEventName(pod.Name, time.Now().UnixNano())},
-			InvolvedObject:      corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			Source:              corev1.EventSource{Component: autoscalerComponent},
-			ReportingController: autoscalerComponent,
-			Type:                eventType,
-			Reason:              reason,
-			Message:             message,
-			Count:               1,
-			FirstTimestamp:      now,
-			LastTimestamp:       now,
-		}, metav1.CreateOptions{})
-		// A namespace that is going or gone takes no events.
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			return fmt.Errorf("writing event %s on pod %s/%s: %w", reason, pod.Namespace, pod.Name, err)
+		if _, lately := s.told[telling{pod.UID, reason}]; lately {
+			continue
 		}
+		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+		if err := s.record(ctx, about, corev1.EventTypeNormal, reason, message); err != nil {
+			return err
+		}
+		s.told[telling{pod.UID, reason}] = time.Now()
+	}
+	return nil
+}
+
+var statusConfigMap = corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}
+
+// record uses no recorder, which would drop or delay some events.
+func (s *scaler) record(ctx context.Context, about corev1.ObjectReference, eventType, reason, message string) error {
+	now := metav1.Now()
+	_, err := s.cluster.Clientset.CoreV1().Events(about.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:          metav1.ObjectMeta{Name: util.GenerateEventName(about.Name, time.Now().UnixNano())},
+		InvolvedObject:      about,
+		Source:              corev1.EventSource{Component: autoscalerComponent},
+		ReportingController: autoscalerComponent,
+		Type:                eventType,
+		Reason:              reason,
+		Message:             message,
+		Count:               1,
+		FirstTimestamp:      now,
+		LastTimestamp:       now,
+	}, metav1.CreateOptions{})
+	// A namespace that is going or gone takes no events.
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return fmt.Errorf("writing event %s on %s %s/%s: %w", reason, about.Kind, about.Namespace, about.Name, err)
 	}
 	return nil
 }

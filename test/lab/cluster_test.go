@@ -93,7 +93,7 @@ func TestBareCluster(t *testing.T) {
 		c.Autoscaler.SetIdleTime(0)
 		c.Autoscaler.SetStock(OutOfStock)
 		pod := createPod(t, c, "gpu", asks(ResourceGPU, "1"))
-		for _, reason := range []string{TriggeredScaleUp, FailedScaleUp, NotTriggerScaleUp} {
+		for _, reason := range []string{TriggeredScaleUp, NotTriggerScaleUp} {
 			waitForEvent(t, c, pod, reason)
 		}
 

@@ -100,6 +100,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err := c.startKwok(ctx); err != nil {
 		return err
 	}
+	if err := c.Autoscaler.announce(ctx); err != nil {
+		return err
+	}
 	c.lab.background.Go(func() { c.Autoscaler.run(c.lab.ctx) })
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -13,6 +13,7 @@ import (
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -31,7 +32,7 @@ type leader struct {
 type memory struct {
 	uid         types.UID
 	offer       *protocol.Offer
-	explanation string
+	explanation *reason.Explanation
 	vanished    types.UID
 }
 
@@ -96,7 +97,7 @@ func (l *leader) followPod() {
 		l.memory = memory{uid: uid}
 	}
 	if !protocol.Pending(pod) {
-		l.offer, l.explanation = nil, ""
+		l.offer, l.explanation = nil, nil
 	}
 }
 
@@ -136,7 +137,7 @@ func (l *leader) retract() {
 func (l *leader) explain() {
 	if protocol.Pending(l.pods.list().get(podName)) {
 		l.wake()
-		l.explanation = fmt.Sprint("no room at step ", l.steps)
+		l.explanation = &reason.Explanation{Awaits: reason.Unplaceable, Words: fmt.Sprint("no room at step ", l.steps)}
 	}
 }
 

@@ -109,6 +109,12 @@ type ClusterSummaryStatus struct {
 	// +listType=set
 	OmittedLabels []string `json:"omittedLabels,omitempty"`
 
+	// StorageClasses are the names of the cluster's, or the first 64 of them.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	StorageClasses []string `json:"storageClasses,omitempty"`
+
 	// Conditions holds Ready.
 	// +optional
 	// +listType=map

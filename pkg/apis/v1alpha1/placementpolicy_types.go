@@ -86,7 +86,8 @@ type Tier struct {
 	// +kubebuilder:validation:Minimum=0
 	MaxPods *int32 `json:"maxPods,omitempty"`
 
-	// MaxResources bounds what those pods request together.
+	// MaxResources bounds what those pods take together, under the names that a ResourceQuota
+	// uses: cpu, requests.cpu, limits.memory, nvidia.com/gpu, pods.
 	// +optional
 	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
 

@@ -237,7 +237,7 @@ type TargetStatus struct {
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
 
-	// Conditions holds Ready, which says why a target takes no pods.
+	// Conditions holds Ready, which says why a target takes no pods, and RejectsPods while it is tried last.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

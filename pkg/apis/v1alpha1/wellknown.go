@@ -93,3 +93,6 @@ const SourceReadyGate = "outrigger.dev/source-ready"
 // ConditionReady says whether a target can take pods, a source's grant is in
 // place, or a summary describes any node.
 const ConditionReady = "Ready"
+
+// ConditionRejectsPods is on a target while it is tried last, because its kubelets have rejected pods.
+const ConditionRejectsPods = "RejectsPods"

@@ -11,7 +11,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/election"
+	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
 )

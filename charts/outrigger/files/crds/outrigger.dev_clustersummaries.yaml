@@ -356,6 +356,14 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+              storageClasses:
+                description: StorageClasses are the names of the cluster's, or the
+                  first 64 of them.
+                items:
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
             required:
             - clusterID
             - kubernetesVersion

@@ -398,7 +398,7 @@ spec:
                 type: string
               conditions:
                 description: Conditions holds Ready, which says why a target takes
-                  no pods.
+                  no pods, and RejectsPods while it is tried last.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

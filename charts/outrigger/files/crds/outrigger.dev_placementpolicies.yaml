@@ -141,7 +141,9 @@ spec:
                         - type: string
                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                         x-kubernetes-int-or-string: true
-                      description: MaxResources bounds what those pods request together.
+                      description: |-
+                        MaxResources bounds what those pods take together, under the names that a ResourceQuota
+                        uses: cpu, requests.cpu, limits.memory, nvidia.com/gpu, pods.
                       type: object
                     name:
                       description: Name tells the tiers of one policy apart.

@@ -52,15 +52,7 @@ rules:
     resources: [podgroups/status]
     verbs: [patch]
   # What follows a pod. A Target's kubeconfig is in a Secret too.
-  - apiGroups: [""]
-    resources: [secrets, configmaps, serviceaccounts, services]
-    verbs: [get, list, watch]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses]
-    verbs: [get, list, watch]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaimtemplates]
-    verbs: [get, list, watch]
+  {{- include "outrigger.disposableRules" "get, list, watch" | nindent 2 }}
   # A target may copy a pod's classes.
   - apiGroups: [scheduling.k8s.io, node.k8s.io]
     resources: [priorityclasses, runtimeclasses]
@@ -82,7 +74,7 @@ rules:
     verbs: [get, create, update, delete]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
-    verbs: [get]
+    verbs: [get, list, watch]
   # What does not follow, and gets an event.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

@@ -6,10 +6,10 @@ kind: ValidatingAdmissionPolicy
 spec:
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", networking.k8s.io, resource.k8s.io]
+      - apiGroups: [{{ include "outrigger.followedGroups" . }}]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [configmaps, secrets, serviceaccounts, services, ingresses, resourceclaimtemplates, persistentvolumeclaims, namespaces]
+        resources: [{{ include "outrigger.disposableResources" . }}, persistentvolumeclaims, namespaces]
   matchConditions:
     # An administrator has every verb, so also one that no role names.
     - name: is-a-source
@@ -66,10 +66,10 @@ kind: ValidatingAdmissionPolicy
 spec:
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", networking.k8s.io, resource.k8s.io]
+      - apiGroups: [{{ include "outrigger.followedGroups" . }}]
         apiVersions: ["*"]
         operations: [DELETE]
-        resources: [configmaps, secrets, serviceaccounts, services, ingresses, resourceclaimtemplates]
+        resources: [{{ include "outrigger.disposableResources" . }}]
       - apiGroups: [scheduling.k8s.io, node.k8s.io]
         apiVersions: ["*"]
         operations: [DELETE]

@@ -23,6 +23,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
   # Autoscalers say in events whether a node is coming, and kubelets what is wrong.
   - apiGroups: [""]
     resources: [events]
@@ -33,15 +36,7 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch, patch]
   # It sweeps the copies that sources leave behind. That policy keeps it to those, and it deletes no claim.
-  - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [list, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses]
-    verbs: [list, delete]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaimtemplates]
-    verbs: [list, delete]
+  {{- include "outrigger.disposableRules" "list, delete" | nindent 2 }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list]

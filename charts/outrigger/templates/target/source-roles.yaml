@@ -25,15 +25,7 @@ kind: ClusterRole
 rules:
   {{- include "outrigger.offerRules" . | nindent 2 }}
   # What follows its pods. A policy keeps it to its own copies.
-  - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, create, update, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses]
-    verbs: [get, list, watch, create, update, delete]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaimtemplates]
-    verbs: [get, list, watch, create, update, delete]
+  {{- include "outrigger.disposableRules" "get, list, watch, create, update, delete" | nindent 2 }}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, create, patch, delete]

@@ -1,0 +1,208 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const (
+	// maxUnanswered bounds the candidates of one kind in a place, beyond those that have been promised a
+	// node. It lets an autoscaler buy many nodes in one step, and keeps a stock-out cheap.
+	maxUnanswered = 128
+	// A unit that has a candidate asks a place that is out of stock again after a pause, which doubles.
+	firstStockPause, maxStockPause = 10 * time.Second, 5 * time.Minute
+	// After so many repeats of its stock-out, a unit also asks the targets that cannot grow.
+	longShotRepeats = 2
+	// longShotPause is how long a "no" from such a target stands for a unit that has a candidate to lose.
+	longShotPause = time.Hour
+	// refreshInterval is how often a waiting unit is looked at, which keeps what it has shown from being forgotten.
+	refreshInterval = 5 * time.Minute
+)
+
+// Rank is a unit's place in the order of the whole fleet.
+type Rank struct {
+	Priority int32
+	Created  time.Time
+	Pod      cache.ObjectName
+}
+
+// RankOf returns the rank of a pod, or of the unit that it stands for.
+func RankOf(pod *corev1.Pod) Rank {
+	return Rank{corev1helpers.PodPriority(pod), pod.CreationTimestamp.Time, cache.MetaObjectToName(pod)}
+}
+
+// Compare puts higher priority first, and then age.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(cmp.Compare(other.Priority, r.Priority), r.Created.Compare(other.Created),
+		cmp.Compare(r.Pod.Namespace, other.Pod.Namespace), cmp.Compare(r.Pod.Name, other.Pod.Name))
+}
+
+// Position is what a waiting unit has and wants.
+type Position struct {
+	// Kind is that of its Demand. Class is equal for units that would get the same decision, so that
+	// those behind the first need no look while the first has to wait.
+	Kind, Class Shape
+	// At is where it has a candidate or an offer, or zero.
+	At Nodes
+	// Arriving says that it was offered there for room.
+	Arriving bool
+	// WaitsForNode says that the scheduler there has found none. Promised says that the target is at work
+	// for the unit: it adds a node, preempts, or has it in a queue.
+	WaitsForNode, Promised bool
+	// TakesRoom says that room which shows there is the unit's, before it is any other's.
+	TakesRoom bool
+	// Failed says that it has waited there in vain, and Hopeless that no node is to be expected for it anywhere.
+	Failed, Hopeless bool
+	// Peers says that where other pods are has a say in where it may go.
+	Peers bool
+	// Room is where it would take room, Turn where it waits for its turn to ask, and Usable where it could run.
+	Room, Turn, Usable []Nodes
+}
+
+// Line counts the other units of one kind, for one unit and one place.
+type Line struct {
+	// Asking is how many have a candidate or an offer there, and Candidates how many of those take new room.
+	Asking, Candidates int64
+	// ForRoom is how many earlier ones would take room there, and Arriving how many are doing so.
+	ForRoom, Arriving int64
+	// Ahead is how many earlier ones ask there or wait to, and Unanswered how many of those have no promise.
+	Ahead, Unanswered int64
+	// Outranked says that one of higher priority could run there, and has no hope elsewhere.
+	Outranked bool
+}
+
+// Count adds units that have one position. Of their total, so many are earlier than the unit that the
+// line is for, and outranks says that one has a higher priority.
+func (l *Line) Count(nodes Nodes, p *Position, total, earlier int64, outranks bool) {
+	there := p.At == nodes
+	if p.Arriving {
+		l.Arriving += earlier * costIf(there)
+		return
+	}
+	l.Asking += total * costIf(there)
+	l.Candidates += total * costIf(there && p.TakesRoom)
+	l.ForRoom += earlier * costIf(slices.Contains(p.Room, nodes))
+	if there || slices.Contains(p.Turn, nodes) {
+		l.Ahead += earlier
+		l.Unanswered += earlier * costIf(!there || !p.Promised)
+	}
+	l.Outranked = l.Outranked || outranks && p.Hopeless && slices.Contains(p.Usable, nodes)
+}
+
+// mayAsk reports whether the unit may be offered to a place that shows no room. Where no node is to be
+// expected, only the first in line asks: one candidate is enough to notice when that changes.
+func (d *decider) mayAsk(o *option) bool {
+	if d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
+		return true
+	}
+	// In a target that cannot grow no candidate stays, so it is not kept from any pod.
+	behind := o.line.Ahead > 0 || o.line.Outranked && o.target.canGrow()
+	if d.claim == nil {
+		o.inLine = behind
+		return !behind && (o.target.canGrow() || !d.longShotPaused(o, o.longShot.RetryAt))
+	}
+	var here StockOut
+	if own := d.optionAt(d.claim.Place); own != nil {
+		here = own.stockOut
+	}
+	switch {
+	case behind:
+		return false
+	case !o.target.canGrow():
+		// Only its scheduler knows for sure, but asking costs the unit its candidate.
+		paused := d.longShotPaused(o, o.longShot.At.Add(longShotPause)) || o.outOfStock() && d.before(o.stockOut.At.Add(longShotPause))
+		return !paused && (!d.now.Before(d.claim.Deadline) || here.Repeats >= longShotRepeats)
+	case d.now.Sub(o.stockOut.ServedAt) < StockOutTTL && d.now.Sub(here.ServedAt) >= StockOutTTL:
+		return true // Otherwise later pods would get all the room that is freed there.
+	default:
+		return o.line.Asking == 0 && !d.before(o.stockOut.At.Add(Doubled(firstStockPause, o.stockOut.Repeats, maxStockPause)))
+	}
+}
+
+func (d *decider) longShotPaused(o *option, until time.Time) bool {
+	return o.longShot.Reason.Given() && o.longShot.Priority >= d.rank.Priority && d.before(until)
+}
+
+// mustYield reports whether the unit's candidate has to make way for earlier units.
+func (d *decider) mustYield() bool {
+	if d.mobility != waiting && d.mobility != failed || !d.claim.waitsForNode() || d.claim.autoscalerSays(v1alpha1.ScaleUpScaling) {
+		return false
+	}
+	o := d.optionAt(d.claim.Place)
+	if o == nil {
+		return false
+	}
+	return o.line.Unanswered >= maxUnanswered || d.claim.autoscalerSays(v1alpha1.ScaleUpCannot) && (o.line.Ahead > 0 || o.line.Outranked)
+}
+
+// takePosition puts the unit in line. Best is the place that it is being offered to, or nil.
+func (d *decider) takePosition(best *option, yields bool) {
+	claim, p := d.claim, &Position{Kind: d.unit.Demand.Kind}
+	switch {
+	case best != nil:
+		p.At = best.Nodes()
+	case d.offer != nil:
+		p.At = d.offer.Nodes()
+	case claim == nil, yields, claim.Withdrawn:
+	case claim.Answer.Phase == v1alpha1.ChaperonBound, claim.Answer.Phase == v1alpha1.ChaperonFinished:
+		// Its room counts as taken from here on, and on its virtual node once the proxy pod is bound too.
+		p.At, p.TakesRoom, p.Promised = claim.Nodes(), true, true
+		p.Class, d.next.Position = shapeOf(p), p
+		return
+	default:
+		p.At, p.WaitsForNode, p.Failed = claim.Nodes(), claim.waitsForNode(), d.mobility == failed
+		p.TakesRoom = p.WaitsForNode && !d.passesUpRoom()
+		p.Promised = claim.Answer.Phase == v1alpha1.ChaperonWaiting && !p.WaitsForNode || claim.autoscalerSays(v1alpha1.ScaleUpScaling)
+	}
+	p.Hopeless = p.At == Nodes{} || p.Failed
+
+	// What makes units differ beyond their positions goes into the class.
+	var spec, peers Shape
+	var turnedAway []Nodes
+	for _, o := range d.options {
+		nodes := o.Nodes()
+		p.Hopeless = p.Hopeless || nodes == p.At && (o.outOfStock() || !o.target.canGrow())
+		disputed := o.turnedAway && o.estimate.slots > 0
+		if disputed || o.Given() && o.Reason == o.refusal.Reason {
+			spec, turnedAway = d.unit.Demand.Spec, d.unit.TurnedAway
+		}
+		if o.tier.Counted || d.unit.Peers {
+			p.Peers, peers = true, d.unit.Demand.peers
+		}
+		if o.Given() || d.isAfterAwaited(o) {
+			continue
+		}
+		// A unit that cannot leave a silent target, or waits for its predecessor, has no use for any place yet.
+		if claim != nil && d.available(claim.Node) || d.offer != nil || d.mobility == free {
+			p.Usable = append(p.Usable, nodes)
+		}
+		if best == nil && d.mobility != committed && o.own == nil && !disputed && !o.triedLast() {
+			p.Room = append(p.Room, nodes)
+		}
+		if best == nil && d.mobility == free && (o.inLine || !o.target.canGrow() || o.outOfStock()) {
+			p.Turn = append(p.Turn, nodes)
+		}
+	}
+	p.Class = shapeOf(p, d.mobility, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway)
+	d.next.Position = p
+	d.recheckBy(d.now.Add(refreshInterval))
+}
+
+// passesUpRoom reports whether the unit's candidate has long been left beside room. Something that no
+// summary shows keeps it out, and need not keep out other pods of its kind.
+func (d *decider) passesUpRoom() bool {
+	since := d.next.History.RoomSince
+	return !since.IsZero() && !d.before(since.Add(warningTTL))
+}
+
+// Doubled returns a pause that has been doubled so many times, up to a limit.
+func Doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+	return min(first<<min(times, 16), limit)
+}

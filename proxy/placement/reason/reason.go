@@ -1,0 +1,188 @@
+// Package reason says why a pod waits: as typed values, which programs read, and as the one
+// message that is made from them. Pods store these types, so their fields must keep their meaning.
+package reason
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/internal/text"
+)
+
+// Explanation is what a pod waits for, and why it is not in each target.
+type Explanation struct {
+	Awaits Awaits `json:"awaits"`
+	// Place is the one that the pod waits for, or is leaving.
+	Place Place `json:"place,omitzero"`
+	// Until is when the pod stops waiting there.
+	Until metav1.Time `json:"until,omitzero"`
+	// Words are the cause, for Unplaceable.
+	Words string `json:"words,omitempty"`
+	// Gang is set for a pod whose gang has yet to start.
+	Gang *Gang `json:"gang,omitempty"`
+	// Policy is the PlacementPolicy that chooses the pod, and EmptyTiers those of its tiers that match no target.
+	Policy     string   `json:"policy,omitempty"`
+	EmptyTiers []string `json:"emptyTiers,omitempty"`
+	// Line is equal for the pods that need the same kind of node.
+	Line    string   `json:"line,omitempty"`
+	Answers []Answer `json:"answers,omitempty"`
+}
+
+// Awaits is what a pod waits for.
+type Awaits string
+
+const (
+	// AnyTarget means that no target serves the pod's namespace.
+	AnyTarget Awaits = "AnyTarget"
+	// Unplaceable means that the pod, or something that it names, has to be corrected.
+	Unplaceable Awaits = "Unplaceable"
+	// NoTarget means that no target can take the pod now.
+	NoTarget Awaits = "NoTarget"
+	// InLine means that earlier pods ask for the same kind of node.
+	InLine Awaits = "InLine"
+	// Offered means that a target has yet to answer.
+	Offered Awaits = "Offered"
+	// ScaleUp means that the pod's candidate waits for a new node.
+	ScaleUp Awaits = "ScaleUp"
+	// InTarget means that its candidate waits for something else, such as a preemption or a queue.
+	InTarget Awaits = "InTarget"
+	// Exhausted means that its candidate has waited in vain, and no other target is better.
+	Exhausted Awaits = "Exhausted"
+	// Moving means that its candidate is being withdrawn, for another target or an earlier pod.
+	Moving Awaits = "Moving"
+	// Leaving means that its candidate is where the pod may no longer go.
+	Leaving Awaits = "Leaving"
+	// UnreachableTarget means that the target which has its candidate does not answer.
+	UnreachableTarget Awaits = "UnreachableTarget"
+	// Predecessor means that an earlier pod of its name, or of its gang, has yet to end.
+	Predecessor Awaits = "Predecessor"
+	// Members means that its gang has too few pods.
+	Members Awaits = "Members"
+)
+
+// Place is a target, by the name that its user gave it, and the tier that it is in.
+type Place struct {
+	Target string `json:"target"`
+	Tier   string `json:"tier,omitempty"`
+}
+
+// Gang is a PodGroup, with the number of pods that it has and needs if those are too few.
+type Gang struct {
+	Name  string `json:"name"`
+	Has   int    `json:"has,omitempty"`
+	Needs int    `json:"needs,omitempty"`
+}
+
+// Answer is a reason, and the places for which it holds.
+type Answer struct {
+	Places []Place `json:"places"`
+	Reason
+}
+
+// Reason is why a pod is not in one place. The comment on each Code names the fields that go with it.
+type Reason struct {
+	Code Code `json:"code"`
+	// Words are those of the target, or of whatever else gave the reason.
+	Words string `json:"words,omitempty"`
+	// Name is that of the object which the reason is about.
+	Name string `json:"name,omitempty"`
+	// Autoscaler is what the target's autoscaler last said, and TimedOut is set once scaleUp.timeout has run out.
+	Autoscaler string `json:"autoscaler,omitempty"`
+	TimedOut   bool   `json:"timedOut,omitempty"`
+	// Fit of a gang's Total pods have room.
+	Fit   int64 `json:"fit,omitempty"`
+	Total int64 `json:"total,omitempty"`
+}
+
+// Code is a kind of Reason.
+type Code string
+
+// The pod may not go there.
+const (
+	RuledOut         Code = "RuledOut"       // Words are a filter's.
+	MemberRuledOut   Code = "MemberRuledOut" // Name is another pod of the gang.
+	Cordoned         Code = "Cordoned"       // Words
+	Volume           Code = "Volume"         // Words
+	Topology         Code = "Topology"       // Words
+	NoGangScheduler  Code = "NoGangScheduler"
+	NativeGangOnSelf Code = "NativeGangOnSelf"
+	GangElsewhere    Code = "GangElsewhere"
+	SelectorConflict Code = "SelectorConflict" // Words are the labels that the place adds.
+	CapReached       Code = "CapReached"       // Name is the policy, and Words the cap.
+	ShareReached     Code = "ShareReached"     // Name is the policy.
+	InNoTier         Code = "InNoTier"         // Name is the policy.
+	PoliciesOverlap  Code = "PoliciesOverlap"  // Name lists the policies.
+	PolicyMalformed  Code = "PolicyMalformed"  // Name is the policy, and Words the fault.
+	Reserved         Code = "Reserved"
+)
+
+// The target has answered, or has failed to.
+const (
+	Unavailable   Code = "Unavailable" // Words
+	NoAnswer      Code = "NoAnswer"
+	NoVerdict     Code = "NoVerdict"
+	OfferIgnored  Code = "OfferIgnored"
+	GangNotHeld   Code = "GangNotHeld"
+	NoScheduler   Code = "NoScheduler"   // Name is the scheduler.
+	Refused       Code = "Refused"       // Words
+	Unschedulable Code = "Unschedulable" // Words, Autoscaler and TimedOut
+	Preempting    Code = "Preempting"    // Words and TimedOut. Name is the node.
+	Queued        Code = "Queued"        // Words and TimedOut
+	RejectsPods   Code = "RejectsPods"   // Words are a kubelet's.
+)
+
+// The target's summary suggests this.
+const (
+	NoNodes        Code = "NoNodes"
+	NoNodeMatch    Code = "NoNodeMatch"
+	Insufficient   Code = "Insufficient" // Name lists the resources.
+	TooFewFit      Code = "TooFewFit"    // Fit and Total
+	RoomPromised   Code = "RoomPromised"
+	RoomTaken      Code = "RoomTaken"
+	NoStorageClass Code = "NoStorageClass" // Name
+	MayHaveRoom    Code = "MayHaveRoom"
+	LaterTier      Code = "LaterTier" // Name is the tier that comes first.
+)
+
+// Given reports whether there is a reason. The zero value is none.
+func (r Reason) Given() bool {
+	return r.Code != ""
+}
+
+// transient are the reasons that come and go with other pods.
+var transient = []Code{
+	NoAnswer, NoVerdict, Unschedulable, Preempting, Queued, NoNodes, NoNodeMatch, Insufficient, TooFewFit, RoomPromised, RoomTaken, MayHaveRoom, LaterTier, Reserved,
+}
+
+// OutdatedBy reports whether an explanation names an obstacle that a later one shows to be gone.
+func (e *Explanation) OutdatedBy(later *Explanation) bool {
+	for _, old := range e.Answers {
+		for _, place := range old.Places {
+			remains := func(a Answer) bool { return a.Code == old.Code && slices.Contains(a.Places, place) }
+			if !slices.Contains(transient, old.Code) && !slices.ContainsFunc(later.Answers, remains) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// maxWords bounds the text of all answers together, in bytes, in a large fleet.
+const maxWords = 12 << 10
+
+// Add gives a place its reason. Places with the same reason share one answer.
+func (e *Explanation) Add(place Place, r Reason) {
+	size := len(r.Words) + len(r.Autoscaler)
+	for i, a := range e.Answers {
+		if a.Reason == r {
+			e.Answers[i].Places = append(a.Places, place)
+			return
+		}
+		size += len(a.Words) + len(a.Autoscaler)
+	}
+	if size > maxWords {
+		r.Words, r.Autoscaler = text.Truncate(r.Words, 80), ""
+	}
+	e.Answers = append(e.Answers, Answer{[]Place{place}, r})
+}

@@ -1,0 +1,203 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/tie"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/follow/volume"
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// describeUnit gathers, from memory, the unit that a cycle is for and the targets as they are for it. It
+// leaves the unit nil if there is nothing to decide in this cycle.
+func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
+	// The queue's copy can lack a hint that has just been set.
+	latest := s.State.Member(c.pod).Pod
+	if !protocol.Pending(latest) {
+		return nil
+	}
+	c.pod = latest
+	pods, lingering := []*corev1.Pod{c.pod}, false
+	if ref, member := podgroup.Of(c.pod); member {
+		if c.anchor = state.Anchor(ref, s.State.InGang(ref)); c.anchor == "" {
+			c.assembling = true
+			pods, lingering = s.State.Gang(ref)
+		}
+	}
+	problem := s.gather(c)
+	switch {
+	case errors.Is(problem, podgroup.ErrLoading), !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.UID == c.pod.UID }):
+		return nil // A cache is behind, and will say when it has caught up.
+	case pods[0].UID != c.pod.UID && problem != nil:
+		pods = []*corev1.Pod{c.pod}
+	case pods[0].UID != c.pod.UID:
+		s.activate(pods[0]) // The first pod of a gang decides for all.
+		return nil
+	}
+	if c.unit = s.State.Unit(pods...); c.unit == nil {
+		return nil
+	}
+	if problem == nil {
+		status := s.filter(ctx, c)
+		if status.IsRejected() {
+			problem = errors.New(status.Message())
+		} else if !status.IsSuccess() {
+			return status.AsError()
+		}
+	}
+	if problem == nil && c.assembling {
+		problem = s.describeGang(c, lingering)
+	} else if problem == nil {
+		s.describePod(c)
+	}
+	if problem != nil {
+		c.unit.Problem = problem.Error()
+	}
+	return nil
+}
+
+// gather returns why the pod cannot be placed at all, or nil.
+func (s *Scheduler) gather(c *cycle) (err error) {
+	pod := c.pod
+	if namespace, err := s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(namespace.Labels) {
+		return fmt.Errorf("namespace %s needs the label %s=true", pod.Namespace, v1alpha1.EnabledLabel)
+	}
+	if restored := s.Fleet.Restored(pod.Namespace); restored != nil {
+		return restored
+	}
+	if c.demand, err = demandOf(pod); err != nil {
+		return err
+	}
+	if ref, member := podgroup.Of(pod); member {
+		if c.group, err = s.Groups.Get(ref); err != nil {
+			return err
+		}
+		if c.gang, err = translate.Gang(c.group); err != nil {
+			return err
+		}
+	}
+	for _, name := range volume.ClaimNames(pod) {
+		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !tie.Shared(claim) {
+			c.volumes = append(c.volumes, claim)
+		}
+	}
+	rules, err := election.TopologyOf(pod)
+	if err != nil {
+		return err
+	}
+	rules = rules.Over(s.topologies[c.profile.ProfileName()])
+	var peers *metav1.LabelSelector
+	if rules.NeedPeers() {
+		// Listing a cache cannot fail.
+		services, _ := s.services.Services(pod.Namespace).List(labels.Everything())
+		if peers, err = rules.Peers.Select(pod, services, placement.SharedLabels(pod.Labels)); err != nil {
+			return err
+		}
+	}
+	c.together, c.effective = len(rules.Together) > 0, confined(pod)
+	levels := s.describeTargets(c, &rules, peers)
+	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
+	return nil
+}
+
+func demandOf(pod *corev1.Pod) (*placement.Demand, error) {
+	template, err := translate.Template(pod)
+	if err != nil {
+		return nil, err
+	}
+	return placement.DemandOf(pod, template), nil
+}
+
+// confined hides other namespaces' Targets from spreading, which would count
+// each as a domain that stays empty for ever.
+func confined(pod *corev1.Pod) *corev1.Pod {
+	shallow := *pod
+	shallow.Spec.Affinity = affinity.And(pod.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
+			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
+			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
+		}},
+	}})
+	return &shallow
+}
+
+func (s *Scheduler) describePod(c *cycle) {
+	c.unit.Demand = c.demand
+	policies, entries := s.policiesFor(c.pod.Namespace)
+	if claim := c.unit.Members[0].Claim; claim != nil && claim.Released {
+		entries = policy.WithSeniority(c.pod, entries)
+	}
+	c.unit.Tiers = policy.Plan(policies, []*corev1.Pod{c.pod}, entries, c.labels)
+}
+
+// describeGang goes by the members that go first.
+func (s *Scheduler) describeGang(c *cycle, lingering bool) error {
+	unit := c.unit
+	unit.Gang = &placement.Gang{Name: c.group.GetName(), MinMember: c.group.MinMember(), Record: protocol.GangRecordOf(c.group), Lingering: lingering}
+	core := unit.Core()
+	slices.Sort(core)
+	pods := make([]*corev1.Pod, len(core))
+	for i, member := range core {
+		pods[i] = unit.Members[member].Pod
+	}
+	policies, entries := s.policiesFor(c.pod.Namespace)
+	var ownTiers map[types.UID][]placement.Tier
+	unit.Tiers, ownTiers = policy.PlanGang(policies, pods, entries, c.labels)
+
+	demands := make([]*placement.Demand, len(pods))
+	for i, pod := range pods {
+		demand, err := demandOf(pod)
+		if err != nil {
+			return fmt.Errorf("pod %s: %w", pod.Name, err)
+		}
+		if unit.Members[core[i]].OwnTiers = ownTiers[pod.UID]; ownTiers[pod.UID] != nil {
+			demand = demand.UnderOwnPolicy()
+		}
+		demands[i] = demand
+		c.ruleOutFor(pod)
+	}
+	unit.Demand = placement.GangDemand(c.group.GetUID(), demands)
+	return nil
+}
+
+// ruleOutFor applies the constraints of another member, which upstream's filters have not seen.
+func (c *cycle) ruleOutFor(member *corev1.Pod) {
+	required := nodeaffinity.GetRequiredNodeAffinity(member)
+	for i := range c.targets {
+		target := &c.targets[i]
+		if matches, _ := required.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: target.Node, Labels: c.labels[target.Node]}}); !matches {
+			target.RuledOut = cmp.Or(target.RuledOut, reason.Reason{Code: reason.MemberRuledOut, Name: member.Name})
+		}
+	}
+}
+
+// policiesFor returns a namespace's policies, and the pods that they count.
+func (s *Scheduler) policiesFor(namespace string) ([]*policy.Policy, []*state.Entry) {
+	switch policies := s.Policies.In(namespace); {
+	case len(policies) == 0:
+		return nil, nil
+	case policy.CountsUnplaced(policies):
+		return policies, s.State.In(namespace)
+	default:
+		return policies, s.State.PlacedIn(namespace)
+	}
+}

@@ -1,0 +1,135 @@
+package state
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/translate"
+)
+
+// Terms are what a unit's offers say besides where they go.
+type Terms struct {
+	// Gang is what a target is told of the pods' PodGroup, or nil.
+	Gang *v1alpha1.Gang
+	// TiesVolume says that an offer ties a claim to its target.
+	TiesVolume bool
+}
+
+// Record enters a decision, all at once: the next one finds its offers counted against any cap.
+func (s *State) Record(unit *placement.Unit, decision *placement.Decision, terms Terms, now time.Time) {
+	released, recalled, retracted := byUID(decision.Release), byUID(decision.Recall), byUID(decision.Retract)
+	offers := make(map[types.UID]*placement.Offer, len(decision.Offers))
+	for i := range decision.Offers {
+		offers[decision.Offers[i].Pod.UID] = &decision.Offers[i]
+	}
+	changes := make([]*Change, len(unit.Members))
+
+	s.mu.Lock()
+	for i, m := range unit.Members {
+		changes[i] = s.editLocked(cache.MetaObjectToName(m.Pod), func(r *record, c *Change) {
+			if r.uid != m.Pod.UID || !protocol.Pending(c.Pod) {
+				return
+			}
+			r.waiting = cmp.Or(r.waiting, &waiting{rank: placement.RankOf(m.Pod)})
+			if i == 0 {
+				s.recordUnit(r.waiting, unit, decision, c, now)
+			} else {
+				// It stood for its gang until a pod with an earlier name came.
+				s.lines.move(r.waiting, nil, c)
+				s.lines.reserve(r.waiting, nil, c)
+			}
+			r.waiting.follow(unit)
+			if released.Has(r.uid) {
+				r.cleared = m.Claim.Chaperon
+			}
+			if recalled.Has(r.uid) && m.Claim != nil {
+				r.recalled = m.Claim.Chaperon
+			}
+			if recalled.Has(r.uid) || retracted.Has(r.uid) {
+				r.offer = nil
+			}
+			if offer := offers[r.uid]; offer != nil {
+				s.makeOffer(r, offer, terms, unit.Gang != nil, now)
+			}
+			r.explanation = cmp.Or(decision.Explanation, r.explanation)
+		})
+	}
+	s.answers.prune(now, func(kind placement.Shape) bool { return s.lines.kinds[kind] != nil })
+	s.mu.Unlock()
+	s.announce(changes...)
+}
+
+func byUID(members []placement.Member) sets.Set[types.UID] {
+	uids := sets.New[types.UID]()
+	for _, m := range members {
+		uids.Insert(m.Pod.UID)
+	}
+	return uids
+}
+
+func (w *waiting) follow(unit *placement.Unit) {
+	w.demand, w.gangAt = cmp.Or(unit.Demand, w.demand), placement.Nodes{}
+	if unit.Gang != nil && unit.Gang.Record != nil {
+		w.gangAt = unit.Gang.Record.Nodes()
+	}
+}
+
+// recordUnit enters what a decision says of the unit as a whole.
+func (s *State) recordUnit(w *waiting, unit *placement.Unit, decision *placement.Decision, c *Change, now time.Time) {
+	w.follow(unit)
+	for _, lesson := range decision.Lessons {
+		if s.answers.learn(w, lesson, now) {
+			s.lines.wake(w.demand.Kind, &c.Undecided)
+		}
+	}
+	s.lines.move(w, decision.Position, c)
+	s.lines.reserve(w, decision.History.Reservation, c)
+	w.history = decision.History
+	if unit.Gang != nil {
+		s.recordTurn(c, unit.Gang.Name, decision, now)
+	}
+}
+
+func (s *State) recordTurn(c *Change, gang string, decision *placement.Decision, now time.Time) {
+	turns, namespace := s.lines.turns, c.Name.Namespace
+	if len(decision.Offers) > 0 {
+		if at := (turnAt{decision.Offers[0].Node, namespace}); turns[at].Gang != gang || !now.Before(turns[at].Until) {
+			turns[at] = placement.Turn{Gang: gang, Until: now.Add(placement.AnswerTimeout)}
+		}
+	}
+	for at, turn := range turns {
+		if now.Before(turn.Until) && (!decision.EndTurn || at.namespace != namespace || turn.Gang != gang) {
+			continue
+		}
+		delete(turns, at)
+		for name, other := range s.entries.byNamespace[at.namespace] {
+			if w := s.records[name].waiting; w != nil && w.position != nil && w.gangAt.Behind == at.node && other.Claim.Node == "" {
+				c.Undecided = append(c.Undecided, name)
+			}
+		}
+	}
+}
+
+func (s *State) makeOffer(r *record, offer *placement.Offer, terms Terms, assembling bool, now time.Time) {
+	s.attempt++
+	r.offer = &protocol.Offer{
+		Place: offer.Place, Policy: offer.Policy, Chaperon: names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), Since: now,
+		WhenFull: v1alpha1.WhenFullWait, Timeout: offer.Timeout, Gang: terms.Gang, Provisional: assembling,
+		Adaptation: translate.Adaptation{SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels(), Affinity: offer.Affinity, Patch: offer.Patch},
+	}
+	// A pod with a volume has no other target to go to, and a gang scheduler turns a pod away while it waits for the others.
+	if (offer.ExpectRoom || offer.LongShot) && !terms.TiesVolume && terms.Gang == nil {
+		r.offer.WhenFull = v1alpha1.WhenFullDecline
+	}
+	if offer.LongShot {
+		r.waiting.longShot = r.offer.Chaperon
+	}
+}

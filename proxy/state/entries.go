@@ -1,0 +1,167 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// Entry is a proxy pod that has not ended. It is never modified. Entries never count too few: an offer is
+// entered before it is sent, and stays until its claim is.
+type Entry struct {
+	Pod *corev1.Pod
+	// Claim and Offer are zero if it has none. A pod that is moving has both.
+	Claim, Offer placement.Place
+}
+
+// entryOf returns nil for a pod that neither has a place nor wants one.
+func entryOf(pod *corev1.Pod, claim *protocol.Claim, offer *protocol.Offer) *Entry {
+	if claim == nil && !protocol.Pending(pod) || podstatus.Terminal(&pod.Status) {
+		return nil
+	}
+	entry := &Entry{Pod: pod}
+	if claim != nil {
+		entry.Claim = claim.Place
+	}
+	if offer != nil {
+		entry.Offer = offer.Place
+	}
+	return entry
+}
+
+// Places returns each place that the pod may end up in.
+func (e *Entry) Places() []placement.Place {
+	return slices.DeleteFunc(slices.Compact([]placement.Place{e.Claim, e.Offer}), func(p placement.Place) bool { return p.Node == "" })
+}
+
+func (e *Entry) placed() bool {
+	return e.Claim.Node != "" || e.Offer.Node != ""
+}
+
+// Anchor returns the virtual node on which a gang runs, or "". Later pods join it there.
+func Anchor(gang podgroup.Ref, entries []*Entry) string {
+	for _, entry := range entries {
+		if pod := entry.Pod; pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && gang.Has(pod) {
+			return pod.Spec.NodeName
+		}
+	}
+	return ""
+}
+
+// entries are indexed so that no question about a few pods takes time for each of a backlog.
+type entries struct {
+	// placed has only those with an offer or a claim.
+	byNamespace, placed index[string]
+	byGang              index[podgroup.Ref]
+	// awaited has the pending pods, by the virtual node that they are offered to or claimed at.
+	awaited index[string]
+	// ending is what the bound pods that run to an end request, by virtual node.
+	ending map[string]placement.Resources
+}
+
+func newEntries() entries {
+	return entries{index[string]{}, index[string]{}, index[podgroup.Ref]{}, index[string]{}, map[string]placement.Resources{}}
+}
+
+// replace takes nil for no entry.
+func (e *entries) replace(name cache.ObjectName, before, after *Entry) {
+	e.file(name, before, nil)
+	e.file(name, after, after)
+	if before == nil || after == nil || before.Pod.UID != after.Pod.UID || before.Pod.Spec.NodeName != after.Pod.Spec.NodeName ||
+		before.Pod.Generation != after.Pod.Generation {
+		e.countEnding(before, -1)
+		e.countEnding(after, 1)
+	}
+}
+
+// file puts a value, or nil, wherever an entry belongs.
+func (e *entries) file(name cache.ObjectName, entry, value *Entry) {
+	if entry == nil {
+		return
+	}
+	e.byNamespace.set(name.Namespace, name, value)
+	if gang, member := podgroup.Of(entry.Pod); member {
+		e.byGang.set(gang, name, value)
+	}
+	if entry.placed() {
+		e.placed.set(name.Namespace, name, value)
+	}
+	if protocol.Pending(entry.Pod) {
+		for _, place := range entry.Places() {
+			e.awaited.set(place.Node, name, value)
+		}
+	}
+}
+
+func (e *entries) countEnding(entry *Entry, sign int64) {
+	if entry == nil || entry.Pod.Spec.NodeName == "" || entry.Pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return
+	}
+	node := entry.Pod.Spec.NodeName
+	if e.ending[node] == nil {
+		e.ending[node] = placement.Resources{}
+	}
+	for name, quantity := range resourcehelper.PodRequests(entry.Pod, resourcehelper.PodResourcesOptions{}) {
+		e.ending[node][name] += sign * placement.Amount(name, quantity)
+	}
+	if e.ending[node][corev1.ResourcePods] += sign; e.ending[node][corev1.ResourcePods] == 0 {
+		delete(e.ending, node)
+	}
+}
+
+type index[K comparable] map[K]map[cache.ObjectName]*Entry
+
+// set removes the entry for nil.
+func (x index[K]) set(key K, name cache.ObjectName, entry *Entry) {
+	switch {
+	case entry == nil:
+		if delete(x[key], name); len(x[key]) == 0 {
+			delete(x, key)
+		}
+	case x[key] == nil:
+		x[key] = map[cache.ObjectName]*Entry{name: entry}
+	default:
+		x[key][name] = entry
+	}
+}
+
+func list[K comparable](s *State, x index[K], key K) []*Entry {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(x[key]))
+}
+
+// Namespaces returns those that have entries. Like each of the following, it is in no order.
+func (s *State) Namespaces() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.entries.byNamespace))
+}
+
+// In returns the entries of a namespace.
+func (s *State) In(namespace string) []*Entry {
+	return list(s, s.entries.byNamespace, namespace)
+}
+
+// PlacedIn returns those of them that have an offer or a claim.
+func (s *State) PlacedIn(namespace string) []*Entry {
+	return list(s, s.entries.placed, namespace)
+}
+
+// InGang returns the entries of a PodGroup's pods.
+func (s *State) InGang(gang podgroup.Ref) []*Entry {
+	return list(s, s.entries.byGang, gang)
+}
+
+// AwaitedAt returns the pending pods that are offered to a target, or claimed there.
+func (s *State) AwaitedAt(node string) []*Entry {
+	return list(s, s.entries.awaited, node)
+}

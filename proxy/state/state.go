@@ -1,0 +1,201 @@
+// Package state holds all that the source knows of its pods: their offers, claims and chaperons, their
+// places in line, and what targets have answered. Facts enter by the methods in facts.go and
+// decisions.go, and each change is announced. It decides nothing, and does no I/O.
+package state
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/protocol"
+)
+
+// Options give a State its view of the caches.
+type Options struct {
+	// Pod returns a pod of the source, or nil.
+	Pod func(cache.ObjectName) *corev1.Pod
+	// HasAgent reports whether the target behind a virtual node exists, and is not known to lack its agent.
+	HasAgent func(node string) bool
+}
+
+// State is safe for concurrent use.
+type State struct {
+	options   Options
+	observers []func(*Change)
+
+	mu      sync.RWMutex
+	records map[cache.ObjectName]*record
+	// attempt numbers the offers.
+	attempt uint64
+	entries entries
+	answers answers
+	lines   lines
+}
+
+// record is all that is known under one pod name.
+type record struct {
+	// chaperons is replaced, never edited, so that views can share it.
+	chaperons []protocol.Chaperon
+	// changed, if not nil, is closed at the next change.
+	changed chan struct{}
+	entry   *Entry
+
+	// The rest is about the pod with this UID. These are as in a protocol.View.
+	uid               types.UID
+	offer             *protocol.Offer
+	explanation       *reason.Explanation
+	cleared, recalled string
+	vanished          types.UID
+	resizeDeferred    string
+	// waiting is nil unless the pod is pending, and has been decided on.
+	waiting *waiting
+}
+
+// waiting is what the decisions about a pending pod have left.
+type waiting struct {
+	rank placement.Rank
+	// demand is that of the pod's unit, and gangAt where its gang's record points.
+	demand *placement.Demand
+	gangAt placement.Nodes
+	// longShot names the pod's offer, if that is one.
+	longShot   string
+	turnedAway []placement.Nodes
+	// Only the pod that stands for its unit has these.
+	position *placement.Position
+	history  placement.History
+}
+
+// Change is what one edit has done.
+type Change struct {
+	Name cache.ObjectName
+	// Pod is nil if there is none of that name.
+	Pod *corev1.Pod
+	// Before and After are its entries, which may be nil or the same.
+	Before, After *Entry
+	// Nodes are the virtual nodes behind which it has a chaperon, an offer or a claim.
+	Nodes []string
+	// Abandoned is an offer that the pod no longer has, or nil.
+	Abandoned *protocol.Offer
+	// Undecided are the pending pods whose decision may now be another. Those that are NextInLine
+	// follow a pod that got nothing either, and so are in no hurry.
+	Undecided, NextInLine []cache.ObjectName
+	// Reserved says that a gang has begun or ceased to save up room.
+	Reserved bool
+	// Rejects is a virtual node whose Rejection has changed, or "".
+	Rejects string
+}
+
+// New returns an empty State. No two leaders begin at the same time, so none reuses the name of an offer.
+func New(options Options, began time.Time) *State {
+	return &State{
+		options: options, records: map[cache.ObjectName]*record{}, attempt: uint64(began.UnixNano()),
+		entries: newEntries(), answers: newAnswers(), lines: newLines(),
+	}
+}
+
+// Observe registers a function for each change. It is called outside the lock, so calls may overlap, and
+// it must not block. Register it before the first fact.
+func (s *State) Observe(observer func(*Change)) {
+	s.observers = append(s.observers, observer)
+}
+
+// edit changes the record of one pod name, and announces that.
+func (s *State) edit(name cache.ObjectName, change func(*record, *Change)) {
+	s.mu.Lock()
+	c := s.editLocked(name, change)
+	s.mu.Unlock()
+	s.announce(c)
+}
+
+func (s *State) announce(changes ...*Change) {
+	for _, c := range changes {
+		for _, observer := range s.observers {
+			observer(c)
+		}
+	}
+}
+
+// editLocked reads the pod under the same lock as the offer. An offer that was replaced can then no
+// longer be claimed on a later version of the pod.
+func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change)) *Change {
+	c, r := &Change{Name: name, Pod: s.options.Pod(name)}, s.records[name]
+	if r == nil {
+		r = &record{}
+	}
+	offered := r.offer
+	if uid := uidOf(c.Pod); r.uid != uid {
+		s.stopWaiting(r, c)
+		*r = record{chaperons: r.chaperons, changed: r.changed, entry: r.entry, uid: uid}
+	}
+	change(r, c)
+	if !protocol.Pending(c.Pod) {
+		s.stopWaiting(r, c)
+		r.offer, r.explanation = nil, nil
+	}
+	if offered != nil && (r.offer == nil || r.offer.Chaperon != offered.Chaperon) {
+		c.Abandoned = offered
+	}
+
+	claim := protocol.ClaimOf(c.Pod)
+	c.Before, c.After, c.Nodes = r.entry, entryOf(c.Pod, claim, r.offer), r.nodes(claim)
+	if c.Before != nil && c.After != nil && *c.Before == *c.After {
+		c.After = c.Before
+	} else {
+		s.entries.replace(name, c.Before, c.After)
+	}
+	if protocol.Pending(c.Pod) && (c.Before == nil || redirected(c.Before.Pod, c.Pod)) {
+		c.Undecided = append(c.Undecided, name)
+	}
+	if r.changed != nil {
+		close(r.changed)
+	}
+	if r.entry, r.changed = c.After, nil; r.entry == nil && len(r.chaperons) == 0 && r.vanished == "" {
+		delete(s.records, name)
+	} else {
+		s.records[name] = r
+	}
+	return c
+}
+
+// redirected reports a new claim, or a new hint.
+func redirected(before, after *corev1.Pod) bool {
+	claim := protocol.ClaimOf(after)
+	return before != after && (!equality.Semantic.DeepEqual(protocol.ClaimOf(before), claim) ||
+		claim == nil && before.Status.NominatedNodeName != after.Status.NominatedNodeName)
+}
+
+func (s *State) stopWaiting(r *record, c *Change) {
+	if w := r.waiting; w != nil {
+		s.lines.move(w, nil, c)
+		s.lines.reserve(w, nil, c)
+		r.waiting = nil
+	}
+}
+
+func (r *record) nodes(claim *protocol.Claim) (nodes []string) {
+	for _, chaperon := range r.chaperons {
+		nodes = append(nodes, chaperon.Node)
+	}
+	if r.offer != nil {
+		nodes = append(nodes, r.offer.Node)
+	}
+	if claim != nil {
+		nodes = append(nodes, claim.Node)
+	}
+	return slices.Compact(nodes)
+}
+
+func uidOf(pod *corev1.Pod) types.UID {
+	if pod == nil {
+		return ""
+	}
+	return pod.UID
+}
