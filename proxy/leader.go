@@ -83,7 +83,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	}
 	volumes, err := volume.New(volume.Options{
 		Client: cluster.Client, Informers: l.pods.Informers, LocalPods: l.pods.Local, Recorder: following.Recorder,
-		Fleet: l.fleet, Declared: targets.Declared(ctx, l.declared), Patience: 3 * options.SilenceTimeout,
+		Fleet: l.fleet, State: l.state, Declared: targets.Declared(ctx, l.declared), Patience: 3 * options.SilenceTimeout,
 	})
 	if err != nil {
 		return err

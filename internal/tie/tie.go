@@ -28,16 +28,38 @@ const (
 	OriginalUID = "outrigger.dev/original-uid"
 	// DeletedWith is on a copy that goes when that claim does. Without it, a copy stays.
 	DeletedWith = "outrigger.dev/deleted-with"
+	// Unused is on the copy of a provisional tie. A source that is restored from a snapshot would
+	// otherwise take a volume for unused that has been written to since.
+	Unused = "outrigger.dev/unused"
 )
 
 // Tie names a claim's copy. Claims store it, so its fields must keep their meaning.
 type Tie struct {
 	// Cluster is the UID of the target's kube-system namespace.
 	Cluster types.UID `json:"cluster"`
-	// Copy is the UID of the claim there. No pod is offered before it is set.
+	// Copy is the UID of the claim there. No pod is released before it is set.
 	Copy types.UID `json:"copy,omitempty"`
 	// Source is the source whose label that claim had then, or "" for the target's own.
 	Source string `json:"source,omitempty"`
+	// Provisional is nil for a tie that is final.
+	Provisional *Provisional `json:"provisional,omitempty"`
+}
+
+// Provisional is a tie to a volume that no pod is known to have been bound with. It can be undone.
+type Provisional struct {
+	// Released are the chaperons that may have been bound. Each is entered before its release, and
+	// struck out once it is declined, so whatever is not known counts as a use.
+	Released []string `json:"released,omitempty"`
+	// Undoing is set before the copy is deleted. No pod is released from then on.
+	Undoing bool `json:"undoing,omitempty"`
+}
+
+// ProvisionalOf returns nil for a claim whose tie is final, or that has none.
+func ProvisionalOf(claim metav1.Object) *Provisional {
+	if t := Of(claim); t != nil {
+		return t.Provisional
+	}
+	return nil
 }
 
 // Of returns nil for a claim that has no tie. One that cannot be read leads to no cluster.

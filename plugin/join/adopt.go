@@ -16,6 +16,7 @@ import (
 	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 )
 
 // adoptCopies makes the original's copies this source's, so that they keep their data and addresses.
@@ -115,7 +116,7 @@ func (i *inheritance) leadToVolume(ctx context.Context, copied client.Object, no
 }
 
 func untied(claim *corev1.PersistentVolumeClaim) bool {
-	return tie.Node(claim) == "" && claim.Spec.VolumeName == "" && !tie.Shared(claim)
+	return tie.Node(claim) == "" && (claim.Spec.VolumeName == "" || volume.HasStandIn(claim)) && !tie.Shared(claim)
 }
 
 // refuseToGuess fails if the backup is older than a claim's tie, and several targets have a copy of its name.

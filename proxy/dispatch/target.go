@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,9 +16,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/state"
 )
+
+// claimRetry is when a step is taken again that a PersistentVolumeClaim has held up. No event of its chaperon will bring it.
+const claimRetry = 250 * time.Millisecond
 
 // syncTarget makes the next requests to one target for one pod name.
 func (d *Dispatcher) syncTarget(ctx context.Context, l *lane, name cache.ObjectName) error {
@@ -83,12 +90,16 @@ func (d *Dispatcher) request(ctx context.Context, l *lane, v protocol.View, step
 	case protocol.Verify:
 		return d.verify(ctx, l, v.Pod, step)
 	case protocol.Release:
-		return d.patch(ctx, l, step.Chaperon, specPatch{Release: step.PodUID})
+		return d.release(ctx, l, v.Pod, step)
 	case protocol.Withdraw:
 		return d.patch(ctx, l, step.Chaperon, specPatch{Withdraw: true})
 	case protocol.Stop:
 		return d.patch(ctx, l, step.Chaperon, specPatch{Stop: step.Stop})
 	case protocol.Discard:
+		if err := l.volumes.BeforeDiscard(ctx, step.Chaperon); err != nil {
+			l.queue.AddAfter(state.PodOf(step.Chaperon), claimRetry)
+			return err
+		}
 		err := l.session.Client().Delete(ctx, step.Chaperon)
 		if err == nil {
 			d.echo.Changed(step.Chaperon)
@@ -97,6 +108,22 @@ func (d *Dispatcher) request(ctx context.Context, l *lane, v protocol.View, step
 	default:
 		return fmt.Errorf("unknown action %q", step.Action)
 	}
+}
+
+// release lets a pod be scheduled once its volumes are in the target, or recalls it if they cannot be.
+func (d *Dispatcher) release(ctx context.Context, l *lane, pod *corev1.Pod, step protocol.TargetStep) error {
+	err := l.volumes.BeforeRelease(ctx, pod, step.Name)
+	switch _, refused := errors.AsType[*copies.Refusal](err); {
+	case err == nil:
+		return d.patch(ctx, l, step.Chaperon, specPatch{Release: step.PodUID})
+	case refused:
+		d.State.Recall(pod, step.Name)
+		return nil
+	case errors.Is(err, volume.ErrTiedElsewhere):
+		err = nil
+	}
+	l.queue.AddAfter(cache.MetaObjectToName(pod), claimRetry)
+	return err
 }
 
 func (d *Dispatcher) patch(ctx context.Context, l *lane, chaperon *v1alpha1.PodChaperon, spec specPatch) error {

@@ -33,7 +33,10 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 	}
 	pod, deferral := v.Pod, ""
 	if translate.Revision(pod) != chaperon.Spec.Revision {
-		pod, deferral = d.withinCaps(pod, claim, chaperon)
+		var err error
+		if pod, deferral, err = d.withinCaps(ctx, l, pod, claim); err != nil {
+			return client.IgnoreNotFound(err)
+		}
 	}
 	if deferral != "" {
 		l.queue.AddAfter(cache.MetaObjectToName(pod), resizeRetry)
@@ -49,15 +52,20 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 
 // withinCaps returns a pod as its delegate may have it. That is with the old resources, and the reason, if
 // the new would exceed a cap.
-func (d *Dispatcher) withinCaps(pod *corev1.Pod, claim *protocol.Claim, chaperon *v1alpha1.PodChaperon) (*corev1.Pod, string) {
+func (d *Dispatcher) withinCaps(ctx context.Context, l *lane, pod *corev1.Pod, claim *protocol.Claim) (*corev1.Pod, string, error) {
+	// The cache keeps no templates, so the old resources cost a request. Most pods would fit if they had none.
+	if !d.Forbids(pod, &corev1.Pod{}, claim.Place).Given() {
+		return pod, "", nil
+	}
+	chaperon, err := l.session.Client().Chaperon(ctx, pod.Namespace, claim.Chaperon)
+	if err != nil {
+		return nil, "", err
+	}
 	asRunning := translate.WithResourcesOf(pod, chaperon)
-	if asRunning == pod {
-		return pod, ""
-	}
 	if limit := d.Forbids(pod, asRunning, claim.Place); limit.Given() {
-		return asRunning, limit.String()
+		return asRunning, limit.String(), nil
 	}
-	return pod, ""
+	return pod, "", nil
 }
 
 func (d *Dispatcher) sendUpdate(ctx context.Context, l *lane, pod *corev1.Pod, chaperon *v1alpha1.PodChaperon, revision string) error {

@@ -17,12 +17,13 @@ func slow(t *Target) { t.Unavailable, t.SlowSince = "it is not answering offers"
 func TestRules(t *testing.T) {
 	ruledOut := func(t *Target) { t.RuledOut.Code = reason.RuledOut }
 	cordoned := func(t *Target) { t.Barred.Code = reason.Cordoned }
+	lastIsT4 := func(t *Target) { t.Summary.Pools[len(t.Summary.Pools)-1].Labels["model"] = "t4" }
 	capped := in("a", false, 0)
 	capped.Closed.Code = reason.CapReached
 	silent := func(s *situation) { s.silent = map[string]time.Time{"a": start.Add(time.Minute)} }
 	reserved := func(name corev1.ResourceName) fact {
 		return func(s *situation) {
-			s.reservations = map[string][]Reservation{"a": {{Resources: []corev1.ResourceName{name}}}}
+			s.reservations = map[string][]Reservation{"a": {{Gang: demand("nodeSelector: {model: h100}"), Resources: []corev1.ResourceName{name}}}}
 		}
 	}
 	check(t, []row{
@@ -36,8 +37,10 @@ func TestRules(t *testing.T) {
 		{"selectorsAgree", given{a(pool(8)), spec("nodeSelector: {model: t4}"), tiers(Tier{NodeSelector: "model=h100"})}, ""},
 		{"roomIsNotReserved", given{a(pool(8)), reserved(gpu)}, "wait in b"},
 		{"roomIsNotReserved, for another resource", given{a(pool(8)), reserved(corev1.ResourceCPU)}, "room in a"},
-		{"roomIsNotReserved evicts a candidate", given{reserved(gpu), claimed("a", full)}, "recall 0"},
-		{"roomIsNotReserved, but not one whose node is coming", given{reserved(gpu), claimed("a", scaling)}, ""},
+		{"roomIsNotReserved evicts a candidate", given{a(pool(0)), reserved(gpu), claimed("a", full)}, "recall 0"},
+		{"roomIsNotReserved, for a running gang's replacement", given{a(pool(8)), reserved(gpu), func(s *situation) { s.Joins = true }}, "room in a"},
+		{"roomIsNotReserved, on nodes that the gang cannot use", given{a(pool(1), pool(8), lastIsT4), reserved(gpu), spec("nodeSelector: {model: t4}")}, "room in a"},
+		{"roomIsNotReserved, but not one whose node is coming", given{a(pool(0)), reserved(gpu), claimed("a", scaling)}, ""},
 		{"targetIsAvailable", given{a(pool(8), down), b(down)}, ""},
 		{"schedulerAnswers", given{a(pool(8)), silent}, "wait in b"},
 		{"schedulerAnswers, later", given{a(pool(8)), silent, after(time.Minute)}, "room in a"},
@@ -171,17 +174,19 @@ func TestTheLine(t *testing.T) {
 		{"no candidate races an earlier pod for its room", given{line("a", Line{Arriving: 1})}, ""},
 		{"a new node is for the candidates there", given{a(pool(2)), claimed("b", full), line("a", Line{Candidates: 1})}, ""},
 		{"also just after they have taken it", given{a(pool(2)), claimed("b", full), func(s *situation) { s.justBound = 1 }}, ""},
-		{"many ask a place that may deliver", given{line("a", Line{Ahead: 1000, Unanswered: maxUnanswered - 1})}, "wait in a"},
+		{"many ask a place that may deliver", given{line("a", Line{Ahead: own, Unanswered: maxUnanswered - 1})}, "wait in a"},
 		{"up to a limit", given{line("a", Line{Unanswered: maxUnanswered})}, ""},
 		{"beyond which a candidate makes way", given{claimed("a", full), line("a", Line{Unanswered: maxUnanswered})}, "recall 0"},
 		{"unless its node is coming", given{claimed("a", scaling), line("a", Line{Unanswered: maxUnanswered})}, ""},
-		{"only the first asks one that is out of stock", given{onlyA, out, line("a", Line{Ahead: 1})}, ""},
-		{"also if a later pod is there", given{onlyA, out, line("a", Line{Asking: 1})}, "wait in a"},
-		{"which then makes way", given{onlyA, claimed("a", cannot), line("a", Line{Ahead: 1})}, "recall 0"},
-		{"a pod leaves the chance to one of higher priority", given{onlyA, out, line("a", Line{Outranked: true})}, ""},
-		{"two candidates do not swap places", given{outOfStock("b", 1), claimed("a", cannot), line("b", Line{Asking: 1}), after(time.Hour)}, ""},
-		{"unless only the other place frees room", given{out, served, claimed("a", cannot), line("b", Line{Asking: 1})}, "wait in b"},
-		{"only the first asks one that cannot grow", given{a(fixed), onlyA, line("a", Line{Ahead: 1})}, ""},
+		{"only the first asks one that is out of stock", given{onlyA, out, line("a", Line{Ahead: own})}, ""},
+		{"and the first of a second namespace", given{onlyA, out, line("a", Line{Ahead: other})}, "wait in a"},
+		{"but not of a third", given{onlyA, out, line("a", Line{Ahead: several})}, ""},
+		{"also if a later pod is there", given{onlyA, out, line("a", Line{Asking: own})}, "wait in a"},
+		{"which then makes way", given{onlyA, claimed("a", cannot), line("a", Line{Ahead: own})}, "recall 0"},
+		{"a pod leaves the chance to one of higher priority", given{onlyA, out, line("a", Line{Outranking: own})}, ""},
+		{"two candidates do not swap places", given{outOfStock("b", 1), claimed("a", cannot), line("b", Line{Asking: own}), after(time.Hour)}, ""},
+		{"unless only the other place frees room", given{out, served, claimed("a", cannot), line("b", Line{Asking: own})}, "wait in b"},
+		{"only the first asks one that cannot grow", given{a(fixed), onlyA, line("a", Line{Ahead: own})}, ""},
 	})
 }
 

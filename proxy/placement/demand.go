@@ -12,11 +12,14 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
+
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 // Resources holds thousandths of a CPU, and whole units of everything else.
@@ -72,8 +75,11 @@ func (s Shape) String() string {
 	return strconv.FormatUint(uint64(s), 36)
 }
 
+// NewClaims holds the StorageClass of each PersistentVolumeClaim that has no volume yet.
+type NewClaims map[string]string
+
 // DemandOf returns the demand of a proxy pod, given the pod that would run for it.
-func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
+func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec, claims NewClaims) *Demand {
 	spec := template.Spec
 	d := &Demand{requests: Resources{corev1.ResourcePods: 1}, selector: spec.NodeSelector, tolerations: spec.Tolerations, scheduler: spec.SchedulerName, count: 1}
 
@@ -90,7 +96,8 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 	}
 
 	shared := SharedLabels(template.Labels)
-	d.Kind = shapeOf(d.requests, d.preempts == nil, proxy.Spec.SchedulerName, fitOf(&spec, proxy.Namespace, shared))
+	classes := slices.Sorted(maps.Values(claims))
+	d.Kind = shapeOf(d.requests, d.preempts == nil, proxy.Spec.SchedulerName, classes, fitOf(&spec, proxy.Namespace, shared, claims))
 	d.peers = shapeOf(proxy.Namespace, shared, proxy.Spec.NodeSelector, proxy.Spec.Affinity, proxy.Spec.TopologySpreadConstraints)
 	spec.Hostname, spec.HostnameOverride = "", nil
 	d.Spec = shapeOf(proxy.Namespace, shared, &spec)
@@ -99,13 +106,14 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec) *Demand {
 
 // fitOf returns all but the requests by which a scheduler tells the nodes that suit a pod. A pod that
 // fits nowhere for such a reason is thus of a kind of its own, and holds up no other.
-func fitOf(spec *corev1.PodSpec, namespace string, labels map[string]string) *corev1.Pod {
+func fitOf(spec *corev1.PodSpec, namespace string, labels map[string]string, claims NewClaims) *corev1.Pod {
 	fit := &corev1.Pod{Spec: corev1.PodSpec{
 		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints,
 		ResourceClaims: spec.ResourceClaims, SchedulerName: spec.SchedulerName, RuntimeClassName: spec.RuntimeClassName,
 	}}
 	for _, volume := range spec.Volumes {
-		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
+		_, isNew := claims[ptr.Deref(volume.PersistentVolumeClaim, corev1.PersistentVolumeClaimVolumeSource{}).ClaimName]
+		if volume.PersistentVolumeClaim != nil && !isNew || volume.Ephemeral != nil {
 			fit.Spec.Volumes = append(fit.Spec.Volumes, volume)
 		}
 	}
@@ -145,6 +153,20 @@ func GangDemand(gang types.UID, pods []*Demand) *Demand {
 		d.Kind, d.scheduler = d.Kind+pod.Kind, pod.scheduler
 	}
 	return d
+}
+
+// Under returns the demand of a pod that has topology rules. They narrow down the nodes that suit it.
+func (d *Demand) Under(rules *topology.Rules, namespace string, peers *metav1.LabelSelector) *Demand {
+	if len(rules.Together)+len(rules.Require)+len(rules.Forbid) == 0 {
+		return d
+	}
+	if len(rules.Together) == 0 {
+		namespace, peers = "", nil
+	}
+	narrowed := *d
+	narrowed.Kind = shapeOf(d.Kind, rules.Together, rules.Require, rules.Forbid, namespace, peers)
+	narrowed.Spec = shapeOf(d.Spec, narrowed.Kind)
+	return &narrowed
 }
 
 // UnderOwnPolicy returns the demand of a gang's pod that the gang's policy does not choose.

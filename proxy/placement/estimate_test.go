@@ -24,7 +24,7 @@ func demand(spec ...string) *Demand {
 	if err := yaml.UnmarshalStrict([]byte(text), &pod.Spec); err != nil {
 		panic(err)
 	}
-	return DemandOf(pod, &corev1.PodTemplateSpec{Spec: pod.Spec})
+	return DemandOf(pod, &corev1.PodTemplateSpec{Spec: pod.Spec}, nil)
 }
 
 type trait func(*Target)

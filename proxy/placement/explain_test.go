@@ -9,7 +9,7 @@ import (
 func TestExplain(t *testing.T) {
 	moving := func(s *situation) { s.History.MovingSince = start.Add(-QuietPeriod) }
 	ruledOut := func(t *Target) { t.RuledOut = reason.Reason{Code: reason.RuledOut, Words: "node(s) had taints"} }
-	behind := given{onlyA, outOfStock("a", 0), line("a", Line{Ahead: 1})}
+	behind := given{onlyA, outOfStock("a", 0), line("a", Line{Ahead: own})}
 	told := func(code reason.Code) fact {
 		return func(s *situation) {
 			s.Explained = &reason.Explanation{Awaits: reason.InLine}

@@ -22,6 +22,8 @@ const timeout = 15 * time.Minute
 var (
 	start = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
+	own, other, several = Askers{namespace: "team"}, Askers{namespace: "other"}, Askers{namespace: "other", several: true}
+
 	held       = answer{Phase: v1alpha1.ChaperonHeld}
 	full       = answer{Phase: v1alpha1.ChaperonWaiting, Reason: v1alpha1.ReasonUnschedulable, Message: "0/1 nodes."}
 	scaling    = answer{Phase: full.Phase, Reason: full.Reason, Message: full.Message, ScaleUp: &v1alpha1.ScaleUpVerdict{Outlook: v1alpha1.ScaleUpScaling}}
@@ -69,7 +71,7 @@ type fact func(*situation)
 type given []fact
 
 func (facts given) situation() *situation {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "0", CreationTimestamp: metav1.NewTime(start)}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "0", CreationTimestamp: metav1.NewTime(start)}}
 	s := &situation{Unit: Unit{Members: []Member{{Pod: pod}}, Demand: demand()}, targets: []Target{target("a"), target("b")}, now: start}
 	s.History.FirstLook = start.Add(-takingStock)
 	for _, apply := range facts {

@@ -123,7 +123,6 @@ func (d *decider) placeGang() {
 // when no member has a claim.
 func (d *decider) pursueRecord(claimed []Member, assembled bool) {
 	record := d.unit.Gang.Record
-	d.next.History.LeftFor = Nodes{}
 	d.weigh(claimOfAll(record, claimed), nil)
 	here, available := d.optionAt(d.claim.Place), d.available(record.Node)
 	refused := d.view.Refusal(record.Nodes(), d.unit.Demand.Spec).At.After(record.Since.Time)
@@ -133,6 +132,7 @@ func (d *decider) pursueRecord(claimed []Member, assembled bool) {
 	}
 	var best *option
 	var yields bool
+	d.next.History.LeftFor = Nodes{}
 	if assembled {
 		if best = d.choose(); best != nil && best.room && d.before(d.claim.Since.Add(settling)) {
 			best = nil

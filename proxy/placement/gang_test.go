@@ -74,7 +74,7 @@ func TestGangs(t *testing.T) {
 		{"until its time is up", given{gang("uu"), after(timeout)}, "leave"},
 		{"or one member cannot get any", given{gang("uc")}, "leave"},
 		{"it goes on to the place that it left for", given{gang("--"), unrecorded, b(fixed), func(s *situation) { s.History.LeftFor.Behind = "b" }}, "go to b"},
-		{"it makes way for an earlier gang", given{gang("cc"), onlyA, line("a", Line{Ahead: 1})}, "leave"},
+		{"it makes way for an earlier gang", given{gang("cc"), onlyA, line("a", Line{Ahead: own})}, "leave"},
 		{"room elsewhere does not draw it at once", given{gang("uu"), b(pool(4))}, ""},
 		{"but soon", given{gang("uu"), b(pool(4)), after(settling)}, "leave"},
 		{"unless one is bound", given{gang("ub"), b(pool(4)), after(timeout)}, ""},

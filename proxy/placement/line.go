@@ -49,6 +49,7 @@ type Position struct {
 	// Kind is that of its Demand. Class is equal for units that would get the same decision, so that
 	// those behind the first need no look while the first has to wait.
 	Kind, Class Shape
+	Namespace   string
 	// At is where it has a candidate or an offer, or zero.
 	At Nodes
 	// Arriving says that it was offered there for room.
@@ -68,14 +69,34 @@ type Position struct {
 
 // Line counts the other units of one kind, for one unit and one place.
 type Line struct {
-	// Asking is how many have a candidate or an offer there, and Candidates how many of those take new room.
-	Asking, Candidates int64
+	// Asking are those that have a candidate or an offer there, and Candidates how many of them take new room.
+	Asking     Askers
+	Candidates int64
 	// ForRoom is how many earlier ones would take room there, and Arriving how many are doing so.
 	ForRoom, Arriving int64
-	// Ahead is how many earlier ones ask there or wait to, and Unanswered how many of those have no promise.
-	Ahead, Unanswered int64
-	// Outranked says that one of higher priority could run there, and has no hope elsewhere.
-	Outranked bool
+	// Ahead are the earlier ones that ask there for a node, or wait to. Unanswered is how many of them have no promise.
+	Ahead      Askers
+	Unanswered int64
+	// Outranking are those of higher priority that could run there, and have no hope elsewhere.
+	Outranking Askers
+}
+
+// Askers are the namespaces of some units, of which two are as good as any number.
+type Askers struct {
+	namespace string
+	several   bool
+}
+
+func (a *Askers) addIf(add bool, namespace string) {
+	if add {
+		a.several, a.namespace = a.several || a.namespace != "" && a.namespace != namespace, namespace
+	}
+}
+
+// speakFor reports whether the answer that they get holds for a namespace. A target's admission may change the
+// pods of one namespace so that they fit nowhere, and that must not keep other namespaces from asking.
+func (a Askers) speakFor(namespace string) bool {
+	return a.several || a.namespace == namespace
 }
 
 // Count adds units that have one position. Of their total, so many are earlier than the unit that the
@@ -86,14 +107,21 @@ func (l *Line) Count(nodes Nodes, p *Position, total, earlier int64, outranks bo
 		l.Arriving += earlier * costIf(there)
 		return
 	}
-	l.Asking += total * costIf(there)
 	l.Candidates += total * costIf(there && p.TakesRoom)
 	l.ForRoom += earlier * costIf(slices.Contains(p.Room, nodes))
-	if there || slices.Contains(p.Turn, nodes) {
-		l.Ahead += earlier
-		l.Unanswered += earlier * costIf(!there || !p.Promised)
+	if !p.asksForNode() {
+		return
 	}
-	l.Outranked = l.Outranked || outranks && p.Hopeless && slices.Contains(p.Usable, nodes)
+	wantsTurn := slices.Contains(p.Turn, nodes)
+	l.Asking.addIf(there && total > 0, p.Namespace)
+	l.Ahead.addIf((there || wantsTurn) && earlier > 0, p.Namespace)
+	l.Unanswered += earlier * costIf(there && !p.Promised || !there && wantsTurn)
+	l.Outranking.addIf(outranks && p.Hopeless && slices.Contains(p.Usable, nodes), p.Namespace)
+}
+
+// asksForNode reports false for a candidate that no autoscaler sees, such as one in a target's own queue.
+func (p *Position) asksForNode() bool {
+	return p.WaitsForNode || !p.Promised
 }
 
 // mayAsk reports whether the unit may be offered to a place that shows no room. Where no node is to be
@@ -102,8 +130,9 @@ func (d *decider) mayAsk(o *option) bool {
 	if d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
 		return true
 	}
-	// In a target that cannot grow no candidate stays, so it is not kept from any pod.
-	behind := o.line.Ahead > 0 || o.line.Outranked && o.target.canGrow()
+	// A target that cannot grow answers at once, so to ask there takes no chance from a pod of higher priority.
+	namespace := d.rank.Pod.Namespace
+	behind := o.line.Ahead.speakFor(namespace) || o.line.Outranking.speakFor(namespace) && o.target.canGrow()
 	if d.claim == nil {
 		o.inLine = behind
 		return !behind && (o.target.canGrow() || !d.longShotPaused(o, o.longShot.RetryAt))
@@ -122,7 +151,7 @@ func (d *decider) mayAsk(o *option) bool {
 	case d.now.Sub(o.stockOut.ServedAt) < StockOutTTL && d.now.Sub(here.ServedAt) >= StockOutTTL:
 		return true // Otherwise later pods would get all the room that is freed there.
 	default:
-		return o.line.Asking == 0 && !d.before(o.stockOut.At.Add(Doubled(firstStockPause, o.stockOut.Repeats, maxStockPause)))
+		return !o.line.Asking.speakFor(namespace) && !d.before(o.stockOut.At.Add(Doubled(firstStockPause, o.stockOut.Repeats, maxStockPause)))
 	}
 }
 
@@ -139,12 +168,13 @@ func (d *decider) mustYield() bool {
 	if o == nil {
 		return false
 	}
-	return o.line.Unanswered >= maxUnanswered || d.claim.autoscalerSays(v1alpha1.ScaleUpCannot) && (o.line.Ahead > 0 || o.line.Outranked)
+	behind := o.line.Ahead.speakFor(d.rank.Pod.Namespace) || o.line.Outranking.speakFor(d.rank.Pod.Namespace)
+	return o.line.Unanswered >= maxUnanswered || behind && d.claim.autoscalerSays(v1alpha1.ScaleUpCannot)
 }
 
 // takePosition puts the unit in line. Best is the place that it is being offered to, or nil.
 func (d *decider) takePosition(best *option, yields bool) {
-	claim, p := d.claim, &Position{Kind: d.unit.Demand.Kind}
+	claim, p := d.claim, &Position{Kind: d.unit.Demand.Kind, Namespace: d.rank.Pod.Namespace}
 	switch {
 	case best != nil:
 		p.At = best.Nodes()
@@ -166,6 +196,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 	// What makes units differ beyond their positions goes into the class.
 	var spec, peers Shape
 	var turnedAway []Nodes
+	var closed []string
 	for _, o := range d.options {
 		nodes := o.Nodes()
 		p.Hopeless = p.Hopeless || nodes == p.At && (o.outOfStock() || !o.target.canGrow())
@@ -177,6 +208,8 @@ func (d *decider) takePosition(best *option, yields bool) {
 			p.Peers, peers = true, d.unit.Demand.peers
 		}
 		if o.Given() || d.isAfterAwaited(o) {
+			// The cause counts, as one unit's may end while another's stays.
+			closed = append(closed, nodes.Behind, nodes.Selector, string(o.Code), o.Reason.Name)
 			continue
 		}
 		// A unit that cannot leave a silent target, or waits for its predecessor, has no use for any place yet.
@@ -190,7 +223,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 			p.Turn = append(p.Turn, nodes)
 		}
 	}
-	p.Class = shapeOf(p, d.mobility, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway)
+	p.Class = shapeOf(p, d.mobility, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed)
 	d.next.Position = p
 	d.recheckBy(d.now.Add(refreshInterval))
 }

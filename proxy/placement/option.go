@@ -109,7 +109,8 @@ func (d *decider) recall(o *option) {
 	if o.refusal.Reason.Given() || o.longShot.Reason.Given() {
 		d.learn(Lesson{Kind: RefusalStands, Nodes: nodes, Slots: o.estimate.slots})
 	}
-	// A unit does not forget a stock-out from its own lifetime, or two slow targets would keep it from a third.
+	// A unit remembers each stock-out since it was created. If it forgot, it could go back and forth between two
+	// targets that take long to fail, and never try a third.
 	out := d.view.StockOut(nodes, kind)
 	if o.estimate.nodes <= out.Nodes && (out.At.After(d.rank.Created) || d.before(out.At.Add(StockOutTTL))) {
 		o.stockOut = out

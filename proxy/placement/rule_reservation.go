@@ -23,7 +23,8 @@ const (
 // Reservation keeps later pods from taking, piece by piece, the room that a gang needs all at once.
 type Reservation struct {
 	Node string
-	// Resources are those that the gang lacks there.
+	// Gang is its demand there, and Resources are those that it lacks.
+	Gang      *Demand
 	Resources []corev1.ResourceName
 	// EnoughSince is when the summary first showed room for the gang, or zero.
 	EnoughSince time.Time
@@ -31,16 +32,35 @@ type Reservation struct {
 
 // roomIsNotReserved keeps a unit from a target in which an earlier gang waits for what it would use.
 func roomIsNotReserved(d *decider, o *option) objection {
+	// The room may be that of a running gang, which cannot end without its replacement.
+	if d.unit.Joins {
+		return objection{}
+	}
 	// A node that is being bought for this unit takes nothing from the gang.
 	if o.own != nil && (!o.own.waitsForNode() || o.own.autoscalerSays(v1alpha1.ScaleUpScaling)) {
 		return objection{}
 	}
 	for _, reservation := range d.view.Reservations(o.Node, d.rank) {
-		if o.demand.Requests(reservation.Resources) {
+		if o.demand.Requests(reservation.Resources) && o.demand.competesWith(reservation.Gang, o.target) {
 			return objection{Reason: reason.Reason{Code: reason.Reserved}, evicts: true}
 		}
 	}
 	return objection{}
+}
+
+// competesWith reports whether a unit could take room on the nodes that a gang may use.
+func (d *Demand) competesWith(gang *Demand, t *Target) bool {
+	return t.Summary == nil || slices.ContainsFunc(t.Summary.Pools, func(pool v1alpha1.NodePool) bool {
+		return d.mayUse(&pool, t) && gang.mayUse(&pool, t)
+	})
+}
+
+// mayUse reports whether an empty node of a pool would do for any pod of the unit.
+func (d *Demand) mayUse(pool *v1alpha1.NodePool, t *Target) bool {
+	if d.members != nil {
+		return slices.ContainsFunc(d.members, func(member *Demand) bool { return member.mayUse(pool, t) })
+	}
+	return d.accepts(&pool.NodeShape, t.Summary.OmittedLabels) && d.copiesIn(pool.Allocatable) > 0
 }
 
 // reserveRoom saves up room for a gang that has waited long, in a target that will have enough once this
@@ -57,10 +77,10 @@ func (d *decider) reserveRoom() {
 			continue
 		}
 		if lacking := o.demand.lacksOnly(d.view.Ending(o.Node), o.target); o.estimate.slots == 0 && lacking != nil {
-			d.next.History.Reservation = &Reservation{Node: o.Node, Resources: lacking}
+			d.next.History.Reservation = &Reservation{Node: o.Node, Gang: o.demand, Resources: lacking}
 		} else if again && o.estimate.slots > 0 {
 			if since := cmp.Or(last.EnoughSince, d.now); d.before(since.Add(reservationGrace)) {
-				d.next.History.Reservation = &Reservation{Node: o.Node, Resources: last.Resources, EnoughSince: since}
+				d.next.History.Reservation = &Reservation{Node: o.Node, Gang: o.demand, Resources: last.Resources, EnoughSince: since}
 			}
 		}
 	}
@@ -83,7 +103,7 @@ func (d *Demand) lacksOnly(ending Resources, t *Target) []corev1.ResourceName {
 	}
 	for i := range t.Summary.Pools {
 		pool := &t.Summary.Pools[i]
-		if !slices.ContainsFunc(d.members, func(member *Demand) bool { return member.accepts(&pool.NodeShape, t.Summary.OmittedLabels) }) {
+		if !d.mayUse(pool, t) {
 			continue
 		}
 		for _, room := range pool.Room {

@@ -15,12 +15,14 @@ type Unit struct {
 	Members []Member
 	// Gang is nil for a unit of one.
 	Gang *Gang
+	// Joins is set for a pod whose gang runs already.
+	Joins bool
 	// Problem is why the unit cannot be placed at all, or "". The rest may then be missing.
 	Problem string
 	Demand  *Demand
 	// Tiers are the places that it may go to, in order. Nil is any target.
 	Tiers []Tier
-	// Peers is set if affinity or spreading makes its choice depend on where other pods are.
+	// Peers is set if affinity, spreading or a new claim makes its choice depend on where other pods are.
 	Peers bool
 	// Hint is the virtual node that its status.nominatedNodeName names, or "".
 	Hint string

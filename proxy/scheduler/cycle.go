@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -19,6 +20,7 @@ import (
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/state"
 )
@@ -35,16 +37,16 @@ type cycle struct {
 	demand  *placement.Demand
 	targets []placement.Target
 	labels  policy.Nodes
-	// volumes are the pod's claims that are, or will be, in one target.
-	volumes []*corev1.PersistentVolumeClaim
+	volumes []mounted
 	// group is the pod's PodGroup, if any, and gang what a target is told of it.
 	group podgroup.Group
 	gang  *v1alpha1.Gang
 	// anchor is the virtual node on which its gang runs. assembling is set if it has a gang that runs nowhere.
 	anchor     string
 	assembling bool
-	// together is set for a pod that must stay with its peers.
-	together bool
+	// rules are its topology rules, and peers selects the pods that they are about.
+	rules topology.Rules
+	peers *metav1.LabelSelector
 	// rejectors are the plugins that have ruled out a virtual node.
 	rejectors sets.Set[string]
 

@@ -127,5 +127,5 @@ func (s *Scheduler) wouldFollow(c *cycle, other *corev1.Pod) bool {
 	if c.assembling {
 		return c.group.Ref().Has(other)
 	}
-	return c.together && s.State.HasFailed(cache.MetaObjectToName(other))
+	return len(c.rules.Together) > 0 && s.State.HasFailed(cache.MetaObjectToName(other))
 }

@@ -2,18 +2,12 @@ package scheduler
 
 import (
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	storagehelpers "k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
-	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 
 	"outrigger.dev/outrigger/internal/podgroup"
-	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/proxy/fleet"
-	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/reason"
@@ -23,7 +17,7 @@ import (
 
 // describeTargets fills in the targets that serve a pod's namespace, as they are for
 // that pod, and returns where each has its labels.
-func (s *Scheduler) describeTargets(c *cycle, rules *topology.Rules, peers *metav1.LabelSelector) []topology.Target {
+func (s *Scheduler) describeTargets(c *cycle) []topology.Target {
 	c.targets, c.labels = make([]placement.Target, 0, len(c.nodes)), make(policy.Nodes, len(c.nodes))
 	all := make([]topology.Target, 0, len(c.nodes))
 	for _, node := range c.nodes {
@@ -44,12 +38,12 @@ func (s *Scheduler) describeTargets(c *cycle, rules *topology.Rules, peers *meta
 		// Until a target is reached, nothing shows that it lacks a label.
 		if known.Summary != nil {
 			var lacks string
-			target.Affinity, lacks = rules.Within(peers, levels)
+			target.Affinity, lacks = c.rules.Within(c.peers, levels)
 			bar(reason.Topology, lacks)
 		}
 		bar(reason.Cordoned, virtualnode.Cordoned(node.Node(), c.pod))
 		for _, claim := range c.volumes {
-			bar(reason.Volume, volume.Barred(claim, known))
+			bar(reason.Volume, claim.bars(known))
 		}
 		if c.group.Exists() {
 			c.describeForGang(&target, known)
@@ -60,22 +54,6 @@ func (s *Scheduler) describeTargets(c *cycle, rules *topology.Rules, peers *meta
 		s.noteWhoLacksClass(c.targets, claim)
 	}
 	return all
-}
-
-// noteWhoLacksClass leaves alone the source's default class, for which each target's own default will do.
-func (s *Scheduler) noteWhoLacksClass(targets []placement.Target, claim *corev1.PersistentVolumeClaim) {
-	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
-	has := func(t placement.Target) bool {
-		return t.Summary != nil && slices.Contains(t.Summary.StorageClasses, name)
-	}
-	if own, err := s.storageClasses.Get(name); tie.Node(claim) != "" || err == nil && storageutil.IsDefaultAnnotation(own.ObjectMeta) || !slices.ContainsFunc(targets, has) {
-		return
-	}
-	for i := range targets {
-		if !has(targets[i]) {
-			targets[i].LacksClass = name
-		}
-	}
 }
 
 func (c *cycle) describeForGang(target *placement.Target, known *fleet.State) {

@@ -15,10 +15,8 @@ import (
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/podgroup"
-	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
-	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/reason"
@@ -64,6 +62,7 @@ func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
 			return status.AsError()
 		}
 	}
+	c.unit.Peers = c.unit.Peers || len(classesOfNew(c.volumes)) > 0
 	if problem == nil && c.assembling {
 		problem = s.describeGang(c, lingering)
 	} else if problem == nil {
@@ -84,7 +83,8 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 	if restored := s.Fleet.Restored(pod.Namespace); restored != nil {
 		return restored
 	}
-	if c.demand, err = demandOf(pod); err != nil {
+	c.volumes = s.claimsOf(pod)
+	if c.demand, err = demandOf(pod, c.volumes); err != nil {
 		return err
 	}
 	if ref, member := podgroup.Of(pod); member {
@@ -95,9 +95,9 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 			return err
 		}
 	}
-	for _, name := range volume.ClaimNames(pod) {
-		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && !tie.Shared(claim) {
-			c.volumes = append(c.volumes, claim)
+	for i, claim := range c.volumes {
+		if claim.isNew() {
+			c.volumes[i].sharedIn = s.sharedIn(c, claim.Name)
 		}
 	}
 	rules, err := election.TopologyOf(pod)
@@ -113,18 +113,18 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 			return err
 		}
 	}
-	c.together, c.effective = len(rules.Together) > 0, confined(pod)
-	levels := s.describeTargets(c, &rules, peers)
+	c.demand, c.rules, c.peers, c.effective = c.demand.Under(&rules, pod.Namespace, peers), rules, peers, confined(pod)
+	levels := s.describeTargets(c)
 	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
 	return nil
 }
 
-func demandOf(pod *corev1.Pod) (*placement.Demand, error) {
+func demandOf(pod *corev1.Pod, claims []mounted) (*placement.Demand, error) {
 	template, err := translate.Template(pod)
 	if err != nil {
 		return nil, err
 	}
-	return placement.DemandOf(pod, template), nil
+	return placement.DemandOf(pod, template, classesOfNew(claims)), nil
 }
 
 // confined hides other namespaces' Targets from spreading, which would count
@@ -141,7 +141,7 @@ func confined(pod *corev1.Pod) *corev1.Pod {
 }
 
 func (s *Scheduler) describePod(c *cycle) {
-	c.unit.Demand = c.demand
+	c.unit.Demand, c.unit.Joins = c.demand, c.anchor != ""
 	policies, entries := s.policiesFor(c.pod.Namespace)
 	if claim := c.unit.Members[0].Claim; claim != nil && claim.Released {
 		entries = policy.WithSeniority(c.pod, entries)
@@ -149,7 +149,7 @@ func (s *Scheduler) describePod(c *cycle) {
 	c.unit.Tiers = policy.Plan(policies, []*corev1.Pod{c.pod}, entries, c.labels)
 }
 
-// describeGang goes by the members that go first.
+// describeGang works out the demand and the tiers from the members that are offered first, the gang's core.
 func (s *Scheduler) describeGang(c *cycle, lingering bool) error {
 	unit := c.unit
 	unit.Gang = &placement.Gang{Name: c.group.GetName(), MinMember: c.group.MinMember(), Record: protocol.GangRecordOf(c.group), Lingering: lingering}
@@ -165,7 +165,7 @@ func (s *Scheduler) describeGang(c *cycle, lingering bool) error {
 
 	demands := make([]*placement.Demand, len(pods))
 	for i, pod := range pods {
-		demand, err := demandOf(pod)
+		demand, err := demandOf(pod, s.claimsOf(pod))
 		if err != nil {
 			return fmt.Errorf("pod %s: %w", pod.Name, err)
 		}
@@ -175,7 +175,7 @@ func (s *Scheduler) describeGang(c *cycle, lingering bool) error {
 		demands[i] = demand
 		c.ruleOutFor(pod)
 	}
-	unit.Demand = placement.GangDemand(c.group.GetUID(), demands)
+	unit.Demand = placement.GangDemand(c.group.GetUID(), demands).Under(&c.rules, c.pod.Namespace, c.peers)
 	return nil
 }
 

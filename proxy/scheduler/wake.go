@@ -94,16 +94,17 @@ func (s *Scheduler) watch(core coreinformers.Interface) error {
 	on(core.Nodes().Informer(), cache.ResourceEventHandlerFuncs{DeleteFunc: signal})
 	// A pod may be waiting for the Service that names its peers.
 	on(core.Services().Informer(), cache.ResourceEventHandlerFuncs{AddFunc: signal})
-	for _, informer := range []cache.SharedIndexInformer{core.Namespaces().Informer(), core.PersistentVolumeClaims().Informer()} {
-		on(informer, cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }, DeleteFunc: signal})
-	}
+	on(core.Namespaces().Informer(), cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }, DeleteFunc: signal})
+	on(core.PersistentVolumeClaims().Informer(), cache.ResourceEventHandlerFuncs{
+		AddFunc: s.claimChanged, UpdateFunc: func(_, obj any) { s.claimChanged(obj) }, DeleteFunc: s.claimChanged,
+	})
 	return errors.Join(errs...)
 }
 
 func (s *Scheduler) stateChanged(change *state.Change) {
 	s.activate(s.podsNamed(change.Undecided...)...)
 	for _, name := range change.NextInLine {
-		s.rechecks.Add(name) // By this way new pods get their turn in between.
+		s.rechecks.Add(name) // This queue feeds upstream's one pod at a time, so new pods get their turn in between.
 	}
 	if change.Reserved || change.Rejects != "" {
 		s.changes.note(func(c *changed) { c.room = true })
@@ -168,7 +169,7 @@ func (s *Scheduler) followChanges(ctx context.Context) {
 		case <-s.changes.noted:
 		}
 		began, what := time.Now(), s.changes.take()
-		// These first: their cycle may have read what has changed since, and they will soon be among the others.
+		// A pod that is in its cycle may have read the old facts, and is in no list of waiting pods yet.
 		s.activate(queue.InFlightPods()...)
 		for batch := range slices.Chunk(s.concernedBy(what), sweepBatch) {
 			s.activate(batch...)

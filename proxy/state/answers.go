@@ -150,8 +150,8 @@ func (a *answers) learn(w *waiting, lesson placement.Lesson, now time.Time) (sto
 			}
 		}
 	case placement.OutOfStock:
-		stockChanged = !known || lesson.Count > out.Nodes
-		if stockChanged || lesson.AskedAt.After(out.At) {
+		stockChanged = !known
+		if !known || lesson.Count > out.Nodes || lesson.AskedAt.After(out.At) {
 			out.Priority = w.rank.Priority
 		}
 		if known && lesson.AskedAt.After(out.At) {

@@ -34,11 +34,12 @@ var (
 // orders follows the nodes that were ordered for one pod.
 type orders struct {
 	verdict *v1alpha1.ScaleUpVerdict
-	// open are the node groups that have yet to deliver or fail, since placedAt. tried are all that were ever asked.
+	// open are the node groups that have yet to deliver or fail, since placedAt. tried are all that the pod was told of.
 	open, tried sets.Set[string]
 	placedAt    time.Time
-	// afterFailure says that the open order took the place of one that failed.
-	afterFailure bool
+	// afterFailure says that the open order took the place of one that failed. guessed says that the pod was
+	// never told of its group, so that it may be another pod's order.
+	afterFailure, guessed bool
 	// failure, unless it is nil, becomes the verdict at giveUpAt.
 	failure  *corev1.Event
 	giveUpAt time.Time
@@ -75,6 +76,7 @@ func (o *orders) note(event *corev1.Event, at time.Time) {
 		for _, named := range groupsOnPod.FindAllStringSubmatch(event.Message, -1) {
 			groups = append(groups, named[1])
 		}
+		o.tried.Insert(groups...)
 		o.place(event, at, groups...)
 	case "ScaledUpGroup":
 		if o.failure != nil && !o.open.Has(group) || o.open == nil && o.tried.Has(group) {
@@ -95,7 +97,7 @@ func (o *orders) note(event *corev1.Event, at time.Time) {
 		}
 	case "NotTriggerScaleUp":
 		onlyBackoff := strings.Contains(event.Message, "in backoff") && !strings.Contains(event.Message, "max node group size")
-		if o.open == nil || o.failure != nil || onlyBackoff || at.Sub(o.placedAt) >= delivery {
+		if o.open == nil || o.failure != nil || o.guessed || onlyBackoff || at.Sub(o.placedAt) >= delivery {
 			o.giveUp(event)
 		}
 	}
@@ -104,7 +106,7 @@ func (o *orders) note(event *corev1.Event, at time.Time) {
 func (o *orders) place(event *corev1.Event, at time.Time, groups ...string) {
 	o.verdict, o.open, o.placedAt = verdictOf(v1alpha1.ScaleUpScaling, event), sets.New(groups...), at
 	o.afterFailure, o.failure, o.giveUpAt = o.failure != nil, nil, time.Time{}
-	o.tried.Insert(groups...)
+	o.guessed = !o.tried.HasAll(groups...)
 }
 
 func (o *orders) fail(event *corev1.Event, at time.Time, group string) {

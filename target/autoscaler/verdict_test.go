@@ -42,8 +42,11 @@ func TestVerdict(t *testing.T) {
 		},
 		"one zone fails, and the next delivers": {{0, triggered, "Scaling"}, {17, noStockA, "Scaling"}, {18, orderedB, "Scaling"}, {19, gke, "Scaling"}, {400, "", "Scaling"}},
 		"both zones fail":                       {{0, triggered, "Scaling"}, {17, noStockA, "Scaling"}, {18, orderedB, "Scaling"}, {30, noStockB, "Scaling"}, {50, "", "Cannot"}},
-		"another pod's group fails":             {{0, triggered, "Scaling"}, {17, noStockB, "Scaling"}, {400, "", "Scaling"}},
-		"only the pod hears of a zone":          {{0, triggered, "Scaling"}, {17, gke, "Scaling"}, {200, "", "Scaling"}, {210, atLimit, "Cannot"}},
+		"the next order is another pod's": {
+			{0, triggered, "Scaling"}, {17, noStockA, "Scaling"}, {18, orderedB, "Scaling"}, {30, atLimit, "Cannot"}, {90, orderedB, "Cannot"},
+		},
+		"another pod's group fails":    {{0, triggered, "Scaling"}, {17, noStockB, "Scaling"}, {400, "", "Scaling"}},
+		"only the pod hears of a zone": {{0, triggered, "Scaling"}, {17, gke, "Scaling"}, {200, "", "Scaling"}, {210, atLimit, "Cannot"}},
 		"a later failure is not said on the pod": {
 			{0, backoff, "Cannot"}, {52, triggered, "Scaling"}, {62, noStockA, "Scaling"}, {82, "", "Cannot"}, {100, orderedB, "Cannot"},
 		},

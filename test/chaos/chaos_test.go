@@ -38,16 +38,22 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if *podCount < batchInterval || *faultCount < 0 {
-		fmt.Fprintf(os.Stderr, "-pods must be at least %d, and -faults at least 0\n", batchInterval)
+	if *podCount < batchInterval || *podCount%2 != 0 || *faultCount < 0 {
+		fmt.Fprintf(os.Stderr, "-pods must be even and at least %d, and -faults at least 0\n", batchInterval)
 		os.Exit(2)
 	}
+	gangs, err := lab.ReadValues(fixture.Example("values-gangs.yaml"))
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 	fixture.Main(m, lab.Options{
+		TargetValues: gangs,
 		Targets:    3,
 		Autoscaler: true,
 		Gateways:   true,
 		Seed:       *seed,
-		SourceValues: lab.Values{"source": lab.Values{
+		SourceValues: lab.Values{"podGroupCRD": true, "source": lab.Values{
 			// Short enough that faults lead to taints and to new leaders. With a shorter lease, no
 			// leader lasts on a busy machine.
 			"extraArgs": []string{"--silence-timeout=5s"},
@@ -89,6 +95,7 @@ func TestChaos(t *testing.T) {
 			t.Log(describe(recorder.Of(violation.Pod)))
 		}
 	}
+	checkPairs(f, pods, recorder)
 	if report.Pods != len(pods) {
 		t.Errorf("the history has %d pods, want %d", report.Pods, len(pods))
 	}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/test/chaos/history"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -115,7 +116,8 @@ func (r *run) live(ctx context.Context, p plannedPod) error {
 		options = p.interruption.options
 		pause(ctx, p.interruption.after)
 	} else if err := r.await(ctx, p, func(events []history.Event) bool {
-		return slices.ContainsFunc(events, func(e history.Event) bool { return e.Kind == history.Proxy && (e.Ended() || e.Gone) })
+		// A gang scheduler would not bind a pod whose partner is gone.
+		return hasEnded(events) && (p.Labels[podgroup.Label] == "" || hasEnded(r.recorder.Of(p.partner)))
 	}); err != nil {
 		return fmt.Errorf("it did not end: %w", err)
 	}
@@ -127,6 +129,10 @@ func (r *run) live(ctx context.Context, p plannedPod) error {
 		return fmt.Errorf("it was not cleared away: %w", err)
 	}
 	return nil
+}
+
+func hasEnded(events []history.Event) bool {
+	return slices.ContainsFunc(events, func(e history.Event) bool { return e.Kind == history.Proxy && (e.Ended() || e.Gone) })
 }
 
 func (r *run) await(ctx context.Context, p plannedPod, done func([]history.Event) bool) error {

@@ -10,13 +10,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
 )
 
 const (
-	// Of every batchInterval pods, the first batchSize are a batch of GPU pods.
+	// Of every batchInterval pods, the first batchSize are a batch of GPU pods. Two of those share a
+	// new claim, and the two after them are a gang.
 	batchInterval = 50
 	batchSize     = 6
 	// gpusPerNode is less than a batch needs, so that its pods compete.
@@ -36,6 +38,8 @@ type plannedPod struct {
 	// batch is nil unless the pod needs a GPU, and interruption is nil if it may finish.
 	batch        *batch
 	interruption *interruption
+	// partner is the pod with which it shares a claim or a gang, or "". The two must run in one target.
+	partner string
 }
 
 type interruption struct {
@@ -67,6 +71,9 @@ func planPods(f *fixture.Fixture, random *rand.Rand, count int) []plannedPod {
 		case i%batchInterval < batchSize:
 			kind, p.batch = "gpu", current
 			current.enlist(p.Pod)
+		case i%batchInterval < batchSize+2:
+			kind = "gang"
+			fixture.Labelled(podgroup.Label, current.shape.Pool)(p.Pod)
 		case percent < 5:
 			kind = "refused"
 			rare(p.Pod)
@@ -85,6 +92,16 @@ func planPods(f *fixture.Fixture, random *rand.Rand, count int) []plannedPod {
 			p.Spec.PriorityClassName = f.Namespace
 		}
 		p.Name = fmt.Sprintf("%s-%d", kind, i)
+
+		switch place := i % batchInterval; {
+		case place < 2:
+			fixture.Mounts(current.shape.Pool)(p.Pod)
+			p.partner = fmt.Sprintf("%s-%d", kind, i^1)
+		case kind == "gang":
+			// A gang's pods have one priority, and none starts if the other is deleted.
+			p.partner, p.Spec.PriorityClassName = fmt.Sprintf("%s-%d", kind, i^1), ""
+			continue
+		}
 
 		if random.IntN(100) < 15 {
 			// The short range falls within the protocol's first steps.
@@ -132,6 +149,8 @@ func prepareTargets(f *fixture.Fixture, pods []plannedPod) {
 			object.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: scaleUpTimeout}
 		})
 	}
+
+	preparePairs(f, pools)
 
 	policy := &v1alpha1.PlacementPolicy{ObjectMeta: f.Meta("tiers"), Spec: v1alpha1.PlacementPolicySpec{
 		Strategy: v1alpha1.StrategyRequired, PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{tieredLabel: "true"}},

@@ -27,8 +27,8 @@ const secondVolumeLabel = "outrigger.dev/second-volume"
 var errOfferEnded = errors.New("the offer ended before its volumes were tied to the target")
 
 // Bring ties each of a pod's claims to the target, by a conditional write, and only then
-// copies it. So one claim never has a volume in two targets. A target that would refuse any of them
-// becomes the home of none. It names the target's own claims that the pod will use, and calls
+// copies it. A target that would refuse any of them becomes the home of none, and a claim whose
+// tie has to be undone first is left to BeforeRelease. It names the target's own claims that the pod will use, and calls
 // progress after each step, which reports whether the offer still stands.
 func (r *Remote) Bring(ctx context.Context, pod *corev1.Pod, progress func() bool) (standIns []string, err error) {
 	type pair struct{ claim, there *corev1.PersistentVolumeClaim }
@@ -36,13 +36,17 @@ func (r *Remote) Bring(ctx context.Context, pod *corev1.Pod, progress func() boo
 	for _, name := range ClaimNames(pod) {
 		ref := copies.Ref{Kind: copies.VolumeClaims, Namespace: pod.Namespace, Name: name}
 		claim, there, err := r.read(ctx, cache.NewObjectName(pod.Namespace, name))
+		later := claim != nil && r.awaitsUndoing(claim)
+		if later {
+			claim = Untied(claim)
+		}
 		if err == nil {
 			err = r.vet(ctx, name, claim, there)
 		}
 		if err != nil {
 			return nil, asRefusal(ref, err)
 		}
-		if progress(); claim != nil && !tie.Shared(claim) {
+		if progress(); claim != nil && !tie.Shared(claim) && !later {
 			following = append(following, pair{claim, there})
 		}
 		if there != nil && !copies.Is(there) {
@@ -56,7 +60,7 @@ func (r *Remote) Bring(ctx context.Context, pod *corev1.Pod, progress func() boo
 		if !progress() {
 			return nil, errOfferEnded
 		}
-		if err := r.bring(ctx, p.claim, p.there); err != nil {
+		if _, err := r.bring(ctx, p.claim, p.there); err != nil {
 			return nil, asRefusal(copies.Ref{Kind: copies.VolumeClaims, Name: p.claim.Name}, err)
 		}
 	}
@@ -98,28 +102,30 @@ func (r *Remote) vet(ctx context.Context, name string, claim, there *corev1.Pers
 	return err
 }
 
-func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (err error) {
+func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_ *corev1.PersistentVolumeClaim, err error) {
 	if r.session.Member().Spec.Self {
-		_, err = r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
+		return r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, v1alpha1.VolumeNodeAnnotation, r.session.Node)
 		})
-		return err
 	}
 	if there == nil {
 		if claim, err = r.tie(ctx, claim, nil); err != nil {
-			return err
+			return nil, err
 		}
 		if there, err = r.create(ctx, claim); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	_, err = r.tie(ctx, claim, there)
-	return err
+	return r.tie(ctx, claim, there)
 }
 
 // tie records the target on a claim, and the claim there unless that is nil.
 func (r *Remote) tie(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
 	tied := ptr.Deref(tie.Of(claim), tie.Tie{Cluster: r.session.State().Summary.ClusterID})
+	// A target that the user chose, or a copy that was there before, is for good.
+	if tie.Node(claim) == "" && there == nil {
+		tied.Provisional = &tie.Provisional{}
+	}
 	if tied.Copy == "" && there != nil {
 		tied.Copy, tied.Source = there.UID, there.Labels[v1alpha1.SourceIDLabel]
 	}
@@ -128,7 +134,7 @@ func (r *Remote) tie(ctx context.Context, claim, there *corev1.PersistentVolumeC
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, tie.Annotation, tied.String())
 		controllerutil.AddFinalizer(c, tie.Finalizer)
 		// From now on the source provisions nothing for it, and its scheduler places no local pod that mounts it.
-		if c.Spec.VolumeName = cmp.Or(c.Spec.VolumeName, standInPrefix+string(c.UID)); !hasStandIn(c) {
+		if c.Spec.VolumeName = cmp.Or(c.Spec.VolumeName, standInPrefix+string(c.UID)); !HasStandIn(c) {
 			metav1.SetMetaDataLabel(&c.ObjectMeta, secondVolumeLabel, "true")
 		}
 	})
@@ -143,6 +149,9 @@ func (r *Remote) create(ctx context.Context, claim *corev1.PersistentVolumeClaim
 		copied.Spec.StorageClassName = nil
 	}
 	marks := copies.Marks{Labels: r.session.Labels, Annotations: labels.Set{tie.OriginalUID: string(claim.UID), tie.DeletedWith: string(claim.UID)}}
+	if tie.ProvisionalOf(claim) != nil {
+		marks.Annotations[tie.Unused] = string(claim.UID)
+	}
 	// An old manifest names its class in an annotation, which stays behind.
 	if class, found := claim.Annotations[corev1.BetaStorageClassAnnotation]; found {
 		copied.Spec.StorageClassName = &class

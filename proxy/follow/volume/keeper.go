@@ -28,6 +28,7 @@ import (
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/state"
 	"outrigger.dev/outrigger/proxy/state/podcache"
 )
 
@@ -38,7 +39,8 @@ const (
 	reasonInTarget     = "VolumeInTarget"
 )
 
-const byClaim = "volumeClaim"
+// Indexes of local pods, and of claims.
+const byClaim, byReleased = "volumeClaim", "releasedChaperon"
 
 // Options configure a Keeper.
 type Options struct {
@@ -49,6 +51,7 @@ type Options struct {
 	LocalPods cache.SharedIndexInformer
 	Recorder  events.EventRecorder
 	Fleet     *fleet.Fleet
+	State     *state.State
 	// Declared reports whether a Target exists for a virtual node.
 	Declared func(node string) bool
 	// Patience is how long a deleted claim waits for its target to delete the copy.
@@ -58,8 +61,9 @@ type Options struct {
 // Keeper does what needs no target, and has a Remote in each.
 type Keeper struct {
 	Options
-	claims corelisters.PersistentVolumeClaimLister
-	queue  *worker.Queue[cache.ObjectName]
+	claims     corelisters.PersistentVolumeClaimLister
+	claimIndex cache.Indexer
+	queue      *worker.Queue[cache.ObjectName]
 	// giveUpAt holds a time for each reclaimable claim. Only the queue's one worker uses it.
 	giveUpAt map[cache.ObjectName]time.Time
 
@@ -71,7 +75,7 @@ type Keeper struct {
 func New(options Options) (*Keeper, error) {
 	claims := options.Informers.Core().V1().PersistentVolumeClaims()
 	k := &Keeper{
-		Options: options, claims: claims.Lister(), queue: worker.NewQueue[cache.ObjectName]("claims"),
+		Options: options, claims: claims.Lister(), claimIndex: claims.Informer().GetIndexer(), queue: worker.NewQueue[cache.ObjectName]("claims"),
 		giveUpAt: map[cache.ObjectName]time.Time{}, remotes: map[string]*Remote{},
 	}
 	_, claimsErr := claims.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -90,7 +94,7 @@ func New(options Options) (*Keeper, error) {
 			k.queue.Add(cache.NewObjectName(pod.Namespace, name))
 		}
 	}})
-	return k, errors.Join(claimsErr, indexErr, podsErr)
+	return k, errors.Join(claimsErr, indexErr, podsErr, claims.Informer().AddIndexers(cache.Indexers{byReleased: releasedKeys}))
 }
 
 func (k *Keeper) claimSeen(obj any) {
@@ -120,7 +124,7 @@ func (k *Keeper) sync(ctx context.Context, name cache.ObjectName) error {
 	claim, _ := k.claims.PersistentVolumeClaims(name.Namespace).Get(name.Name)
 	if claim == nil || !reclaimable(claim) {
 		delete(k.giveUpAt, name)
-		if claim != nil && tie.Of(claim) != nil {
+		if claim != nil && (tie.Of(claim) != nil || WasTied(claim)) {
 			k.tellLocalPods(claim)
 		}
 		return nil
@@ -141,12 +145,16 @@ func (k *Keeper) sync(ctx context.Context, name cache.ObjectName) error {
 
 // tellLocalPods gives the cause that the source's scheduler cannot know.
 func (k *Keeper) tellLocalPods(claim *corev1.PersistentVolumeClaim) {
+	cause := fmt.Sprintf("The data of claim %s is in another cluster, behind %s: create the pod again with the annotation %s, so that it runs there",
+		claim.Name, tie.Node(claim), v1alpha1.ElectAnnotation)
+	if WasTied(claim) {
+		cause = fmt.Sprintf("Claim %s was once tied to another cluster, and can get no volume in this one. It holds no data: delete it and create it again", claim.Name)
+	}
 	// The only error is an index that does not exist.
 	found, _ := k.LocalPods.GetIndexer().ByIndex(byClaim, cache.MetaObjectToName(claim).String())
 	for _, obj := range found {
 		if pod := obj.(*corev1.Pod); podcache.WaitsLocally(pod) {
-			k.warn(pod, reasonInTarget, fmt.Sprintf("The data of claim %s is in another cluster, behind %s: create the pod again with the annotation %s, so that it runs there",
-				claim.Name, tie.Node(claim), v1alpha1.ElectAnnotation))
+			k.warn(pod, reasonInTarget, cause)
 		}
 	}
 }

@@ -88,6 +88,9 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 		return false, err
 	case reclaimable(claim):
 		return false, r.reclaim(ctx, claim, there)
+	case tie.ProvisionalOf(claim) != nil:
+		// No stand-in is made yet, as that names the target for good.
+		return true, r.settle(ctx, claim, there)
 	}
 	usable := there != nil && !tie.Shared(claim) && Barred(claim, r.session.State()) == "" && judge(claim, there, r.sourceID(), r.session.Node) == nil
 	if !usable {
@@ -104,7 +107,7 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 
 // settled reports whether a claim needs no look at its copy.
 func settled(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.DeletionTimestamp == nil && hasStandIn(claim) && claim.Status.Phase == corev1.ClaimBound && !growing(claim) && slices.Contains(claim.Finalizers, tie.Finalizer)
+	return claim.DeletionTimestamp == nil && HasStandIn(claim) && claim.Status.Phase == corev1.ClaimBound && !growing(claim) && slices.Contains(claim.Finalizers, tie.Finalizer)
 }
 
 // read returns the live claims of a name in the source and in the target. Either may be nil.
@@ -121,15 +124,19 @@ func (r *Remote) reclaim(ctx context.Context, claim, there *corev1.PersistentVol
 	if there != nil && goesWith(claim, there, r.sourceID()) {
 		retained, err := r.retained(ctx, claim)
 		if err == nil && !retained {
-			// The version, because another source may be taking it over.
-			exactly := &metav1.Preconditions{UID: &there.UID, ResourceVersion: &there.ResourceVersion}
-			err = r.target.CoreV1().PersistentVolumeClaims(there.Namespace).Delete(ctx, there.Name, metav1.DeleteOptions{Preconditions: exactly})
+			err = r.deleteCopy(ctx, there)
 		}
-		if client.IgnoreNotFound(err) != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return r.release(ctx, claim)
+}
+
+func (r *Remote) deleteCopy(ctx context.Context, there *corev1.PersistentVolumeClaim) error {
+	// The version, because another source may be taking it over.
+	exactly := &metav1.Preconditions{UID: &there.UID, ResourceVersion: &there.ResourceVersion}
+	return client.IgnoreNotFound(r.target.CoreV1().PersistentVolumeClaims(there.Namespace).Delete(ctx, there.Name, metav1.DeleteOptions{Preconditions: exactly}))
 }
 
 // retained reports whether the claim's class says Retain, or its volume was edited to.

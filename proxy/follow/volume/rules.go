@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/names"
@@ -14,6 +15,7 @@ import (
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/state"
 )
 
 // ClaimNames returns a pod's PersistentVolumeClaims. They are sorted, so that two pods
@@ -41,9 +43,11 @@ func Barred(claim *corev1.PersistentVolumeClaim, target *fleet.State) string {
 		return fmt.Sprintf("the volume of claim %s is behind %s", claim.Name, home)
 	case tied != nil && target.Summary != nil && tied.Cluster != target.Summary.ClusterID:
 		return gone(claim, fmt.Sprintf("it was in cluster %s, and %s is now another", tied.Cluster, target.Name)).Error()
+	case home == "" && target.Spec.Self && WasTied(claim):
+		return fmt.Sprintf("claim %s was once tied to another cluster, and can get no volume in this one: delete it and create it again", claim.Name)
 	case home != "", target.Spec.Self:
 		return ""
-	case policy == "" && (claim.Spec.VolumeName != "" || metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode)):
+	case policy == "" && !WasTied(claim) && (claim.Spec.VolumeName != "" || metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode)):
 		return fmt.Sprintf("claim %s has a volume in the source, whose data cannot follow: annotate it %s=%s to start with an empty one, or =%s if each target has its own",
 			claim.Name, v1alpha1.VolumeAnnotation, v1alpha1.VolumeFollow, v1alpha1.VolumeShared)
 	default:
@@ -87,7 +91,7 @@ func judge(claim, there *corev1.PersistentVolumeClaim, sourceID, node string) *c
 		return copies.Refuse("%s", uncopyable(claim))
 	case there == nil:
 		return nil
-	case there.DeletionTimestamp != nil && (recorded || made):
+	case there.DeletionTimestamp != nil && (recorded || made && tie.Node(claim) != ""):
 		return gone(claim, "its copy there is being deleted")
 	case there.DeletionTimestamp != nil:
 		return copies.Refuse("an earlier claim named %s is still being deleted there", claim.Name)
@@ -121,4 +125,45 @@ func goesWith(claim, there *corev1.PersistentVolumeClaim, sourceID string) bool 
 // that waits for its pods, would keep a local volume too.
 func reclaimable(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.DeletionTimestamp != nil && slices.Equal(claim.Finalizers, []string{tie.Finalizer})
+}
+
+// WasTied reports whether a claim's tie has been undone. It still names its stand-in, as that field cannot change.
+func WasTied(claim *corev1.PersistentVolumeClaim) bool {
+	return tie.Node(claim) == "" && claim.Spec.VolumeName == standInPrefix+string(claim.UID) && claim.Status.Phase != corev1.ClaimBound
+}
+
+// Untied returns a claim as it will be if its tie is undone.
+func Untied(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	claim = claim.DeepCopy()
+	untie(claim)
+	return claim
+}
+
+func untie(claim *corev1.PersistentVolumeClaim) {
+	delete(claim.Annotations, v1alpha1.VolumeNodeAnnotation)
+	delete(claim.Annotations, tie.Annotation)
+	delete(claim.Labels, secondVolumeLabel)
+	controllerutil.RemoveFinalizer(claim, tie.Finalizer)
+}
+
+// Users returns the entries whose pods mount a claim.
+func Users(entries []*state.Entry, claim string) []*state.Entry {
+	return slices.DeleteFunc(entries, func(entry *state.Entry) bool {
+		return !slices.ContainsFunc(entry.Pod.Spec.Volumes, func(volume corev1.Volume) bool {
+			return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim
+		})
+	})
+}
+
+// haveLeft reports whether a claim's pods are done with a target. Pods that wait in the source may be
+// offered there again, and each new copy can cost a new disk.
+func haveLeft(users []*state.Entry, node string) bool {
+	elsewhere := false
+	for _, user := range users {
+		if user.Claim.Node == node || user.Offer.Node == node {
+			return false
+		}
+		elsewhere = elsewhere || len(user.Places()) > 0
+	}
+	return elsewhere || len(users) == 0
 }

@@ -74,6 +74,7 @@ func TestBarred(t *testing.T) {
 		"and told to follow":     {[]option{bound, annotated(v1alpha1.VolumeAnnotation, "Follow")}, "east rebuilt self"},
 		"or given a target":      {[]option{bound, chosen}, "east rebuilt"},
 		"tied":                   {[]option{tied}, "east"},
+		"whose tie was undone":   {[]option{func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "outrigger-stand-in-claim" }}, "east rebuilt"},
 		"with a garbled tie":     {[]option{chosen, annotated(tie.Annotation, "{")}, ""},
 		"with a misspelt policy": {[]option{annotated(v1alpha1.VolumeAnnotation, "shared")}, ""},
 		"kept at home":           {[]option{annotated(v1alpha1.FollowAnnotation, "false")}, "self"},

@@ -35,7 +35,8 @@ var resizeConditions = []corev1.PersistentVolumeClaimConditionType{
 	corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError,
 }
 
-func hasStandIn(claim *corev1.PersistentVolumeClaim) bool {
+// HasStandIn reports whether a claim names a stand-in as its volume.
+func HasStandIn(claim *corev1.PersistentVolumeClaim) bool {
 	return strings.HasPrefix(claim.Spec.VolumeName, standInPrefix)
 }
 
@@ -45,7 +46,7 @@ func growing(claim *corev1.PersistentVolumeClaim) bool {
 
 // standInOf returns nil unless the claim's stand-in exists, and is meant for a claim of its name.
 func (k *Keeper) standInOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
-	if !hasStandIn(claim) {
+	if !HasStandIn(claim) {
 		return nil, nil
 	}
 	volume, err := orNil(k.Client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}))
@@ -97,7 +98,7 @@ func (r *Remote) mirror(ctx context.Context, claim, there *corev1.PersistentVolu
 			return false, err
 		}
 	}
-	if !hasStandIn(claim) {
+	if !HasStandIn(claim) {
 		return false, nil
 	}
 	if err := r.keepStandIn(ctx, claim, there.Status.Capacity); err != nil || claim.Status.Phase != corev1.ClaimBound {

@@ -33,10 +33,12 @@ func (u usage) plus(tier *v1alpha1.Tier, pod *corev1.Pod) usage {
 		return u
 	}
 	taken := corev1.ResourceList{corev1.ResourcePods: one, countPods: one}
-	for name, quantity := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+	// A pod that shrinks counts at its old size until its kubelet has done that.
+	larger := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
+	for name, quantity := range resourcehelper.PodRequests(pod, larger) {
 		taken[name], taken[requestsPrefix+name] = quantity, quantity
 	}
-	for name, quantity := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
+	for name, quantity := range resourcehelper.PodLimits(pod, larger) {
 		taken[limitsPrefix+name] = quantity
 	}
 	u.resources = quota.Add(u.resources, taken)

@@ -229,7 +229,7 @@ func (s *source) traceDecision(pod *corev1.Pod, decision *placement.Decision) {
 }
 
 func demandOf(pod *corev1.Pod) *placement.Demand {
-	return placement.DemandOf(pod, &corev1.PodTemplateSpec{Spec: pod.Spec})
+	return placement.DemandOf(pod, &corev1.PodTemplateSpec{Spec: pod.Spec}, nil)
 }
 
 // unitOf returns nil for a pod that another stands for. The anchor is where the pod's gang runs, or "".
@@ -247,6 +247,7 @@ func (s *source) unitOf(pod *corev1.Pod) (unit *placement.Unit, terms state.Term
 	}
 	if !member || anchor != "" {
 		unit = s.state.Unit(pod)
+		unit.Joins = member
 		if claim := unit.Members[0].Claim; claim != nil && claim.Released {
 			placed = policy.WithSeniority(pod, placed)
 		}
