@@ -10,7 +10,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
@@ -36,8 +35,7 @@ func (c *candidacy) prepare(ctx context.Context) (term, error) {
 	flags := c.options.Flags
 	flags.HealthAddr, flags.MetricsAddr, flags.PprofAddr = "0", "0", "0"
 	mgr, err := schedulerconfig.NewManager(c.cluster, flags, c.config, names.Proxy, ctrl.Options{
-		Cache:      cache.Options{DefaultTransform: trim},
-		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)}, // Each term has the same controllers.
+		Cache: cache.Options{DefaultTransform: trim},
 	})
 	if err != nil {
 		return nil, err

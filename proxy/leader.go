@@ -58,7 +58,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	l := &leader{
 		declared: mgr.GetCache(),
 		pods:     podcache.New(cluster.Client, schedulerconfig.ProfileNames(cfg)),
-		fleet:    fleet.New(cluster.ID),
+		fleet:    fleet.New(cluster.ID, options.WrapTargets),
 		synced:   make(chan struct{}),
 	}
 	l.state = state.New(state.Options{Pod: l.pods.Get, HasAgent: func(node string) bool {

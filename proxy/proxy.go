@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/transport"
 	ctrl "sigs.k8s.io/controller-runtime"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -50,6 +51,8 @@ type Options struct {
 	SilenceTimeout time.Duration
 	// DrainTimeout is how long a deleted Target waits for its pods to end.
 	DrainTimeout time.Duration
+	// WrapTargets, unless it is nil, wraps each connection to a target.
+	WrapTargets transport.WrapperFunc
 }
 
 func (o *Options) validate() error {
@@ -116,6 +119,20 @@ func Run(ctx context.Context, options Options) error {
 	group.Go(func() error { return serving.Start(ctx) })
 	group.Go(func() error { return candidate.run(ctx, first) })
 	return group.Wait()
+}
+
+// Lead is Run without the webhooks, for a cluster that is connected already.
+func Lead(ctx context.Context, cluster *operator.Cluster, options Options) error {
+	cfg, err := scheduler.LoadConfig(options.Config)
+	if err != nil {
+		return err
+	}
+	candidate := &candidacy{cluster: cluster, options: options, config: cfg}
+	first, err := candidate.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	return candidate.run(ctx, first)
 }
 
 func addWebhooks(mgr ctrl.Manager, options Options, hooks webhook.Options) error {

@@ -34,6 +34,11 @@ func RunAgent(ctx context.Context, flags operator.Flags, copyClasses classes.Pol
 	if err != nil {
 		return err
 	}
+	return RunAgentIn(ctx, cluster, flags, copyClasses)
+}
+
+// RunAgentIn is RunAgent for a cluster that is connected already.
+func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.Flags, copyClasses classes.Policy) error {
 	server, err := cluster.Client.Discovery().ServerVersion()
 	if err != nil {
 		return fmt.Errorf("reading the cluster's version: %w", err)

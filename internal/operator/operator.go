@@ -101,6 +101,7 @@ func (f *Flags) NewManager(cluster *Cluster, lease string, options ctrl.Options)
 		return nil, err
 	}
 	options.HealthProbeBindAddress, options.PprofBindAddress = f.HealthAddr, f.PprofAddr
+	options.Controller.SkipNameValidation = new(true) // One process may make a manager again, with the same controllers.
 	options.Metrics = metricsserver.Options{BindAddress: f.MetricsAddr}
 	if f.LeaderElect {
 		// A container that restarts keeps its pod's name, and so takes its lease back

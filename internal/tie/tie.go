@@ -28,10 +28,11 @@ const (
 	OriginalUID = "outrigger.dev/original-uid"
 	// DeletedWith is on a copy that goes when that claim does. Without it, a copy stays.
 	DeletedWith = "outrigger.dev/deleted-with"
-	// Unused is on the copy of a provisional tie. A source that is restored from a snapshot would
-	// otherwise take a volume for unused that has been written to since.
-	Unused = "outrigger.dev/unused"
 )
+
+// Unused is on the copy of a provisional tie, and holds the tie's Releases. A source that is restored from a snapshot
+// has an older number, and would otherwise take a volume for unused that has been written to since.
+const Unused = "outrigger.dev/unused"
 
 // Tie names a claim's copy. Claims store it, so its fields must keep their meaning.
 type Tie struct {
@@ -50,6 +51,8 @@ type Provisional struct {
 	// Released are the chaperons that may have been bound. Each is entered before its release, and
 	// struck out once it is declined, so whatever is not known counts as a use.
 	Released []string `json:"released,omitempty"`
+	// Releases counts all that have ever been entered.
+	Releases int `json:"releases,omitempty"`
 	// Undoing is set before the copy is deleted. No pod is released from then on.
 	Undoing bool `json:"undoing,omitempty"`
 }

@@ -96,7 +96,7 @@ func (j *joiner) harms(ctx context.Context, node string, self bool) (harms []str
 		return harms, fmt.Errorf("list the claims in the source: %w", err)
 	}
 	for _, claim := range claims.Items {
-		if tie.Node(&claim) == node && !self {
+		if tie.Node(&claim) == node && tie.ProvisionalOf(&claim) == nil && !self {
 			harms = append(harms, fmt.Sprintf("claim %s/%s has its data there, which no pod could then reach", claim.Namespace, claim.Name))
 		}
 	}

@@ -65,7 +65,7 @@ func (d *Dispatcher) send(ctx context.Context, l *lane, pod *corev1.Pod, chapero
 	if err != nil {
 		return err
 	}
-	// Last, as it cannot be undone.
+	// Last, as each copy can cost a disk.
 	claims, err := l.volumes.Bring(ctx, pod, func() bool { return l.progressed(chaperon.Name) })
 	if err != nil {
 		return err

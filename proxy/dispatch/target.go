@@ -122,7 +122,8 @@ func (d *Dispatcher) release(ctx context.Context, l *lane, pod *corev1.Pod, step
 	case errors.Is(err, volume.ErrTiedElsewhere):
 		err = nil
 	}
-	l.queue.AddAfter(cache.MetaObjectToName(pod), claimRetry)
+	// The longer that has taken, the less it is worth asking often.
+	l.queue.AddAfter(cache.MetaObjectToName(pod), max(claimRetry, min(time.Since(step.Chaperon.CreationTimestamp.Time)/8, 10*time.Second)))
 	return err
 }
 

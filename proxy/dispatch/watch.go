@@ -124,9 +124,8 @@ func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) 
 		v, outcome := d.State.View(state.PodOf(after), now), metrics.OutcomeBound
 		if after.Status.Phase == v1alpha1.ChaperonDeclined {
 			outcome = after.Status.Reason
-		} else {
-			l.volumes.Bound(after)
 		}
+		l.volumes.Answered(after)
 		if _, wanted := v.PlaceOf(protocol.Chaperon{Node: node, PodChaperon: after}); wanted {
 			offerEnded(v, node, after.Name, outcome)
 		}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 
 	"outrigger.dev/outrigger/internal/apiclient"
@@ -33,7 +34,7 @@ func newDialer() *connrotation.Dialer {
 	return connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
 }
 
-func newClients(base *rest.Config) (*clients, error) {
+func newClients(base *rest.Config, wrap transport.WrapperFunc) (*clients, error) {
 	c := &clients{dialer: newDialer()}
 	config := rest.CopyConfig(base)
 	config.Dial = c.dialer.DialContext
@@ -41,6 +42,7 @@ func newClients(base *rest.Config) (*clients, error) {
 	// Concurrency is bounded instead, and the client waits out a 429.
 	config.QPS, config.RateLimiter = -1, nil
 	config.ContentConfig = rest.ContentConfig{}
+	config.Wrap(wrap)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &throttleWatch{next, c} })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 )
 
@@ -20,6 +21,7 @@ const rotationAllowance = 10 * time.Second
 // Fleet is the set of targets, by virtual node name.
 type Fleet struct {
 	sourceID  types.UID
+	wrap      transport.WrapperFunc
 	handler   SessionHandler
 	observers []func(before, after *State)
 
@@ -40,9 +42,9 @@ type target struct {
 	streams *connrotation.Dialer
 }
 
-// New returns an empty fleet for the source with that ID.
-func New(sourceID types.UID) *Fleet {
-	return &Fleet{sourceID: sourceID, targets: map[string]*target{}}
+// New returns an empty fleet for the source with that ID. Wrap, unless it is nil, wraps each connection.
+func New(sourceID types.UID, wrap transport.WrapperFunc) *Fleet {
+	return &Fleet{sourceID: sourceID, wrap: wrap, targets: map[string]*target{}}
 }
 
 // Handle sets the user of every session. Call it before the first Set.

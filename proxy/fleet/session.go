@@ -103,7 +103,7 @@ func (s *Session) update(edit func(State) State) {
 // connect runs one session after another until ctx ends.
 func (f *Fleet) connect(ctx context.Context, t *target, config *rest.Config) {
 	node := f.stateOf(t).Node
-	clients, err := newClients(config)
+	clients, err := newClients(config, f.wrap)
 	if err != nil {
 		f.update(t, func(s State) State {
 			return s.failed(&Problem{ReasonInvalidKubeconfig, "the kubeconfig cannot be used: " + err.Error()}, time.Now())

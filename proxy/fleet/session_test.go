@@ -26,11 +26,11 @@ func TestWhatAFailedGreetingMeans(t *testing.T) {
 		mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(tc.others) })
 		server := httptest.NewServer(mux)
 		t.Cleanup(server.Close)
-		clients, err := newClients(&rest.Config{Host: server.URL})
+		clients, err := newClients(&rest.Config{Host: server.URL}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		session := &Session{fleet: New(""), target: &target{state: &State{Problem: tc.before}}, clients: clients}
+		session := &Session{fleet: New("", nil), target: &target{state: &State{Problem: tc.before}}, clients: clients}
 		if got := problemOf(session.greet(t.Context(), &pulse{})); got.Reason != tc.want {
 			t.Errorf("%s: got %+v, want %s", tc.name, got, tc.want)
 		}

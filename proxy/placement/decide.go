@@ -117,7 +117,7 @@ func (d *decider) choose() *option {
 	}
 	// Pods that wait all break a last tie by name, so that they share new nodes.
 	best := d.contenders[0]
-	if !best.room && (best.leftToEarlier || best.line.Unanswered >= maxUnanswered) {
+	if !best.room && (best.leftToEarlier || d.hasEnoughAsking(best)) {
 		best.inLine = true
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -97,7 +98,7 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec, claims NewCla
 
 	shared := SharedLabels(template.Labels)
 	classes := slices.Sorted(maps.Values(claims))
-	d.Kind = shapeOf(d.requests, d.preempts == nil, proxy.Spec.SchedulerName, classes, fitOf(&spec, proxy.Namespace, shared, claims))
+	d.Kind = shapeOf(d.requests, proxy.Spec.SchedulerName, classes, fitOf(&spec, proxy.Namespace, shared, claims))
 	d.peers = shapeOf(proxy.Namespace, shared, proxy.Spec.NodeSelector, proxy.Spec.Affinity, proxy.Spec.TopologySpreadConstraints)
 	spec.Hostname, spec.HostnameOverride = "", nil
 	d.Spec = shapeOf(proxy.Namespace, shared, &spec)
@@ -150,7 +151,7 @@ func GangDemand(gang types.UID, pods []*Demand) *Demand {
 			d.members = append(d.members, new(*pod))
 		}
 		// Sums do not depend on the order.
-		d.Kind, d.scheduler = d.Kind+pod.Kind, pod.scheduler
+		d.Kind, d.scheduler, d.preempts = d.Kind+pod.Kind, pod.scheduler, pod.preempts
 	}
 	return d
 }
@@ -213,6 +214,11 @@ func (d *Demand) SchedulerName() string {
 
 func (d *Demand) schedulerIn(t *Target) string {
 	return cmp.Or(t.GangScheduler, d.scheduler, t.Scheduler)
+}
+
+// PreemptsBelow returns the priority below which the pods may evict others. It is the lowest there is if they never do.
+func (d *Demand) PreemptsBelow() int32 {
+	return ptr.Deref(d.preempts, math.MinInt32)
 }
 
 // Requests reports whether a pod of the unit asks for any of the resources.

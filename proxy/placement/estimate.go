@@ -36,6 +36,8 @@ type estimate struct {
 	// slots is how many such pods the reported room would hold, and spare how
 	// many after those that are on their way.
 	slots, spare int64
+	// full says that those on their way leave too little of some resource in the whole target.
+	full bool
 	// nodes is how many nodes would do if they were empty.
 	nodes    int32
 	prospect prospect
@@ -106,6 +108,7 @@ func estimateOfKind(d *Demand, t *Target) estimate {
 		e.slots += int64(nodes.Nodes) * d.copiesIn(nodes.Free)
 	}
 	e.spare = e.slots - d.copies(func(name corev1.ResourceName) int64 { return t.Unreported[name] })
+	e.full = d.copies(func(name corev1.ResourceName) int64 { return Amount(name, t.Summary.Free[name]) - t.Unreported[name] }) == 0
 
 	switch {
 	case e.spare > 0:

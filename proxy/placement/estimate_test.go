@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -43,6 +44,9 @@ func pool(free ...int64) trait {
 		p := v1alpha1.NodePool{NodeShape: v1alpha1.NodeShape{Labels: map[string]string{"model": "h100"}, Allocatable: gpus(8)}, Nodes: int32(len(free))}
 		for _, n := range free {
 			p.Room, p.LowestPriority = append(p.Room, v1alpha1.NodeRoom{Nodes: 1, Free: gpus(n)}), new(int32(0))
+		}
+		for _, room := range p.Room {
+			t.Summary.Free = quota.Add(t.Summary.Free, room.Free)
 		}
 		t.Summary.Pools, t.Summary.Nodes = append(t.Summary.Pools, p), t.Summary.Nodes+p.Nodes
 	}

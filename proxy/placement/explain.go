@@ -106,7 +106,7 @@ func (d *decider) awaitsAt(claim *Attempt, moves bool) reason.Awaits {
 		return reason.Moving
 	case d.mobility == failed, d.mobility == queued:
 		return reason.Exhausted
-	case claim.waitsForNode() && (o.estimate.slots == 0 || o.demand.claimsDevices || claim.Answer.ScaleUp != nil):
+	case claim.waitsForNode() && (o.estimate.slots <= o.line.Candidates || o.demand.claimsDevices || claim.Answer.ScaleUp != nil):
 		// Otherwise it has room, and the pod may lack something else, such as a volume.
 		return reason.ScaleUp
 	case claim.Answer.Phase == v1alpha1.ChaperonWaiting:

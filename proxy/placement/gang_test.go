@@ -26,7 +26,7 @@ func gang(letters string) fact {
 			Place: Place{Node: "a"}, Since: metav1.NewMicroTime(start), Deadline: metav1.NewTime(start.Add(timeout)),
 		}}
 		for i, letter := range letters {
-			m := Member{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i), CreationTimestamp: metav1.NewTime(start)}}}
+			m := Member{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: fmt.Sprint(i), CreationTimestamp: metav1.NewTime(start)}}}
 			attempt := &Attempt{Place: Place{Node: "a"}, Since: start, Answer: answers[letter], Released: strings.ContainsRune("ucb", letter)}
 			if letter == 'x' {
 				attempt.Node = "b"

@@ -72,8 +72,9 @@ type Line struct {
 	// Asking are those that have a candidate or an offer there, and Candidates how many of them take new room.
 	Asking     Askers
 	Candidates int64
-	// ForRoom is how many earlier ones would take room there, and Arriving how many are doing so.
-	ForRoom, Arriving int64
+	// ForRoom is how many earlier ones would take room there, and Arriving how many are doing so. Entering
+	// is how many expected none, and have yet to reach the scheduler there.
+	ForRoom, Arriving, Entering int64
 	// Ahead are the earlier ones that ask there for a node, or wait to. Unanswered is how many of them have no promise.
 	Ahead      Askers
 	Unanswered int64
@@ -81,7 +82,7 @@ type Line struct {
 	Outranking Askers
 }
 
-// Askers are the namespaces of some units, of which two are as good as any number.
+// Askers records the namespace of some units, or that they are of several.
 type Askers struct {
 	namespace string
 	several   bool
@@ -108,6 +109,7 @@ func (l *Line) Count(nodes Nodes, p *Position, total, earlier int64, outranks bo
 		return
 	}
 	l.Candidates += total * costIf(there && p.TakesRoom)
+	l.Entering += earlier * costIf(there && !p.WaitsForNode && !p.Promised && !p.Failed)
 	l.ForRoom += earlier * costIf(slices.Contains(p.Room, nodes))
 	if !p.asksForNode() {
 		return
@@ -156,7 +158,7 @@ func (d *decider) mayAsk(o *option) bool {
 }
 
 func (d *decider) longShotPaused(o *option, until time.Time) bool {
-	return o.longShot.Reason.Given() && o.longShot.Priority >= d.rank.Priority && d.before(until)
+	return o.longShot.Reason.Given() && o.longShot.PreemptsBelow >= d.unit.Demand.PreemptsBelow() && d.before(until)
 }
 
 // mustYield reports whether the unit's candidate has to make way for earlier units.
@@ -169,7 +171,12 @@ func (d *decider) mustYield() bool {
 		return false
 	}
 	behind := o.line.Ahead.speakFor(d.rank.Pod.Namespace) || o.line.Outranking.speakFor(d.rank.Pod.Namespace)
-	return o.line.Unanswered >= maxUnanswered || behind && d.claim.autoscalerSays(v1alpha1.ScaleUpCannot)
+	return d.hasEnoughAsking(o) || behind && d.mobility == failed
+}
+
+// hasEnoughAsking reports whether earlier units ask a place for as many nodes as it should be asked for at once.
+func (d *decider) hasEnoughAsking(o *option) bool {
+	return o.line.Unanswered >= maxUnanswered && o.line.Ahead.speakFor(d.rank.Pod.Namespace) && !d.mayPreempt(o)
 }
 
 // takePosition puts the unit in line. Best is the place that it is being offered to, or nil.
@@ -177,9 +184,9 @@ func (d *decider) takePosition(best *option, yields bool) {
 	claim, p := d.claim, &Position{Kind: d.unit.Demand.Kind, Namespace: d.rank.Pod.Namespace}
 	switch {
 	case best != nil:
-		p.At = best.Nodes()
+		p.At, p.TakesRoom = best.Nodes(), true
 	case d.offer != nil:
-		p.At = d.offer.Nodes()
+		p.At, p.TakesRoom = d.offer.Nodes(), true
 	case claim == nil, yields, claim.Withdrawn:
 	case claim.Answer.Phase == v1alpha1.ChaperonBound, claim.Answer.Phase == v1alpha1.ChaperonFinished:
 		// Its room counts as taken from here on, and on its virtual node once the proxy pod is bound too.
@@ -188,7 +195,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 		return
 	default:
 		p.At, p.WaitsForNode, p.Failed = claim.Nodes(), claim.waitsForNode(), d.mobility == failed
-		p.TakesRoom = p.WaitsForNode && !d.passesUpRoom()
+		p.TakesRoom = p.WaitsForNode && !d.passesUpRoom() || claim.Answer.Phase == v1alpha1.ChaperonHeld && !p.Failed
 		p.Promised = claim.Answer.Phase == v1alpha1.ChaperonWaiting && !p.WaitsForNode || claim.autoscalerSays(v1alpha1.ScaleUpScaling)
 	}
 	p.Hopeless = p.At == Nodes{} || p.Failed
@@ -209,7 +216,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 		}
 		if o.Given() || d.isAfterAwaited(o) {
 			// The cause counts, as one unit's may end while another's stays.
-			closed = append(closed, nodes.Behind, nodes.Selector, string(o.Code), o.Reason.Name)
+			closed = append(closed, nodes.Behind, nodes.Selector, string(o.Code), o.Name, o.target.Barred.Words)
 			continue
 		}
 		// A unit that cannot leave a silent target, or waits for its predecessor, has no use for any place yet.
@@ -223,7 +230,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 			p.Turn = append(p.Turn, nodes)
 		}
 	}
-	p.Class = shapeOf(p, d.mobility, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed)
+	p.Class = shapeOf(p, d.mobility, d.unit.Demand.preempts == nil, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed)
 	d.next.Position = p
 	d.recheckBy(d.now.Add(refreshInterval))
 }

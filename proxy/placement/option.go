@@ -11,6 +11,8 @@ import (
 const (
 	// warningTTL is how long one pod's "Unschedulable" turns new pods away.
 	warningTTL = 10 * time.Second
+	// BindingLag is how long a pod that a target has bound may take to count on its virtual node.
+	BindingLag = time.Second
 	// slowPatience is how long a target that has stopped answering keeps pods from later tiers.
 	slowPatience = 15 * time.Second
 )
@@ -94,12 +96,24 @@ func (d *decider) judge(o *option) *option {
 		spare = o.estimate.slots
 	}
 	// The candidates that wait there get new room first, and a summary often shows it just before they do.
-	spare = min(spare-o.line.Candidates, o.estimate.slots-d.view.BoundSince(o.Nodes(), d.unit.Demand.Kind, o.target.SummaryAt))
-	if spare > 0 && !o.turnedAway && !o.target.Full {
+	justBound := d.justBound(o)
+	if spare -= o.line.Candidates + justBound; spare > 0 && !o.turnedAway && !o.estimate.full {
 		o.room, o.leftToEarlier = spare > o.line.ForRoom, spare <= o.line.ForRoom
 	}
-	o.leftToEarlier = o.leftToEarlier || !o.room && o.line.Arriving > 0
+	// A candidate that has just been bound may have found more room than the summary shows yet.
+	o.leftToEarlier = o.leftToEarlier || !o.room && (o.line.Arriving+justBound > 0 || o.line.Entering > 0 && o.estimate.slots > 0)
 	return o
+}
+
+// justBound returns how many candidates have taken room that neither the summary nor the virtual node may show
+// as taken yet. The summary may show some of them, so they count only for a moment.
+func (d *decider) justBound(o *option) int64 {
+	since := slices.MaxFunc([]time.Time{o.target.SummaryAt, d.now.Add(-BindingLag)}, time.Time.Compare)
+	count := d.view.BoundSince(o.Nodes(), d.unit.Demand.Kind, since)
+	if count > 0 {
+		d.recheckBy(d.now.Add(BindingLag))
+	}
+	return count
 }
 
 // recall looks up what is known of an option, and keeps what still holds.
@@ -199,7 +213,7 @@ func (d *decider) mayGoTo(o *option) bool {
 
 // mayPreempt reports whether a node there runs pods of lower priority, and no pod like this has found that to be no help.
 func (d *decider) mayPreempt(o *option) bool {
-	tried := o.turnedAway || o.outOfStock() && o.stockOut.Priority >= d.rank.Priority ||
-		o.longShot.Reason.Given() && o.longShot.Priority >= d.rank.Priority
+	tried := o.turnedAway || o.outOfStock() && o.stockOut.PreemptsBelow >= d.unit.Demand.PreemptsBelow() ||
+		o.longShot.Reason.Given() && o.longShot.PreemptsBelow >= d.unit.Demand.PreemptsBelow()
 	return o.estimate.prospect == byPreemption && !tried
 }

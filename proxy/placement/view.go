@@ -44,9 +44,8 @@ type Target struct {
 
 	// The rest depends on the unit. Barred is why not even a candidate may stay there.
 	Barred reason.Reason
-	// RuledOut is why upstream's filters reject the virtual node, and Full says that only NodeResourcesFit does.
+	// RuledOut is why upstream's filters reject the virtual node.
 	RuledOut reason.Reason
-	Full     bool
 	// LacksClass is the StorageClass of a new claim, if the target does not show it and another does.
 	LacksClass string
 	// GangScheduler, if set, replaces the scheduler that the pods name.
@@ -88,8 +87,8 @@ type Refusal struct {
 	Repeats     int
 	// Slots is the least room that the summary has shown since. More than that is new room.
 	Slots int64
-	// Priority is that of the pod that was refused.
-	Priority int32
+	// PreemptsBelow is that of the pod that was refused.
+	PreemptsBelow int32
 }
 
 // StockOutTTL is how long a place that could not grow is tried last by new pods.
@@ -101,9 +100,9 @@ type StockOut struct {
 	// At is when it was last seen to hold, and Repeats how many later candidates have confirmed it.
 	At      time.Time
 	Repeats int
-	// Nodes is how many such nodes there were then, and Priority the highest that has waited in vain.
-	Nodes    int32
-	Priority int32
+	// Nodes is how many such nodes there were then, and PreemptsBelow the highest of the pods that have waited in vain.
+	Nodes         int32
+	PreemptsBelow int32
 	// ServedAt is when a candidate there last got room that another pod had freed.
 	ServedAt time.Time
 }

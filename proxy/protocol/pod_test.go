@@ -74,9 +74,9 @@ func TestNextForPod(t *testing.T) {
 		{"a forgotten delegate wins over an offer", given{offered("b"), seen("b", held), seen("a", finished)}, "TakeClaim pod-a"},
 		{"an earlier pod's delegate is not adopted", given{seen("a", bound), inherited}, ""},
 
-		{"a pod with nowhere to go says why", given{explained}, `Explain "why" in ""`},
-		{"an offer alone is no nomination", given{explained, offered("a")}, `Explain "why" in ""`},
-		{"the claim outranks a later offer", given{explained, claimed, seen("a", waiting), offered("b")}, `Explain "why" in "a"`},
+		{"a pod with nowhere to go says why", given{explained}, `Explain "No target can take the pod now." in ""`},
+		{"an offer alone is no nomination", given{explained, offered("a")}, `Explain "No target can take the pod now." in ""`},
+		{"the claim outranks a later offer", given{explained, claimed, seen("a", waiting), offered("b")}, `Explain "No target can take the pod now." in "a"`},
 		{"an explanation is written once", given{explained, offered("a"), written}, ""},
 
 		{"the target's binding binds the proxy pod", given{claimed, seen("a", bound)}, "Bind a"},

@@ -33,9 +33,8 @@ func (s *Scheduler) filter(ctx context.Context, c *cycle) *fwk.Status {
 		c.rejectors.Insert(status.Plugin())
 		return status
 	}
-	// Filters stop at the first failure, so it takes a second run to tell whether room is all that a target lacks.
-	roomless := c.state.Clone()
-	roomless.SetSkipFilterPlugins(c.state.GetSkipFilterPlugins().Union(sets.New(names.NodeResourcesFit)))
+	// Room is judged from the summary, which the virtual node lags behind.
+	c.state.SetSkipFilterPlugins(c.state.GetSkipFilterPlugins().Union(sets.New(names.NodeResourcesFit)))
 	for i := range c.targets {
 		target := &c.targets[i]
 		node, err := c.profile.SnapshotSharedLister().NodeInfos().Get(target.Node)
@@ -43,10 +42,6 @@ func (s *Scheduler) filter(ctx context.Context, c *cycle) *fwk.Status {
 			return fwk.AsStatus(err)
 		}
 		status := c.profile.RunFilterPlugins(ctx, c.state, c.effective, node)
-		if !status.IsSuccess() && status.Plugin() == names.NodeResourcesFit {
-			target.Full = !c.assembling && !c.demand.Requests(target.IgnoredResources)
-			status = c.profile.RunFilterPlugins(ctx, roomless, c.effective, node)
-		}
 		if status.IsRejected() {
 			target.RuledOut = reason.Reason{Code: reason.RuledOut, Words: status.Message()}
 			c.rejectors.Insert(status.Plugin())

@@ -34,7 +34,7 @@ func (s *Scheduler) claimsOf(pod *corev1.Pod) (claims []mounted) {
 		if err != nil || tie.Shared(claim) {
 			continue
 		}
-		// It takes the target to undo a tie.
+		// Only a ready target can undo a tie.
 		if home := s.Fleet.Get(tie.Node(claim)); tie.ProvisionalOf(claim) != nil && home != nil && home.NotReady() == nil {
 			claim = volume.Untied(claim)
 		}

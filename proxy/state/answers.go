@@ -28,8 +28,6 @@ const (
 	silencePause = time.Minute
 	// A target whose kubelet rejects a pod is tried last for firstRejectionPause, doubled for each repeat.
 	firstRejectionPause, maxRejectionPause = 2 * time.Minute, 30 * time.Minute
-	// summaryLag is far longer than a summary takes to show a binding.
-	summaryLag = time.Minute
 	// retention outlasts the interval at which the first pod of each line is looked at.
 	retention = 15 * time.Minute
 )
@@ -102,7 +100,7 @@ func refuse(refusals map[shapeAt]*refusal, key shapeAt, w *waiting, why reason.R
 		r = &refusal{}
 		refusals[key] = r
 	}
-	r.Reason, r.At, r.usedAt, r.Slots, r.Priority = why, now, now, math.MaxInt64, w.rank.Priority
+	r.Reason, r.At, r.usedAt, r.Slots, r.PreemptsBelow = why, now, now, math.MaxInt64, w.demand.PreemptsBelow()
 	// Pods that were refused together are one refusal, not a run of them.
 	if !now.Before(r.RetryAt) {
 		limit := maxRefusedPause
@@ -122,8 +120,8 @@ func (a *answers) bound(w *waiting, place placement.Place, chaperon string, now 
 	kind := shapeAt{cmp.Or(w.gangAt, place.Nodes()), w.demand.Kind}
 	delete(a.refusals, shapeAt{kind.nodes, w.demand.Spec})
 	delete(a.silent, schedulerAt{place.Node, w.demand.SchedulerName()})
-	if w.position != nil && w.position.WaitsForNode {
-		a.boundAt[kind] = append(slices.DeleteFunc(a.boundAt[kind], func(at time.Time) bool { return now.Sub(at) > summaryLag }), now)
+	if w.position != nil && w.position.TakesRoom {
+		a.boundAt[kind] = append(slices.DeleteFunc(a.boundAt[kind], func(at time.Time) bool { return now.Sub(at) > placement.BindingLag }), now)
 	}
 	if chaperon == w.longShot {
 		delete(a.longShots, kind)
@@ -152,12 +150,12 @@ func (a *answers) learn(w *waiting, lesson placement.Lesson, now time.Time) (sto
 	case placement.OutOfStock:
 		stockChanged = !known
 		if !known || lesson.Count > out.Nodes || lesson.AskedAt.After(out.At) {
-			out.Priority = w.rank.Priority
+			out.PreemptsBelow = w.demand.PreemptsBelow()
 		}
 		if known && lesson.AskedAt.After(out.At) {
 			out.Repeats++
 		}
-		out.Reason, out.At, out.Nodes, out.Priority = lesson.Reason, now, lesson.Count, max(out.Priority, w.rank.Priority)
+		out.Reason, out.At, out.Nodes, out.PreemptsBelow = lesson.Reason, now, lesson.Count, max(out.PreemptsBelow, w.demand.PreemptsBelow())
 		a.stockOuts[kind] = out
 	case placement.InStock:
 		delete(a.stockOuts, kind)
@@ -208,7 +206,7 @@ func (a *answers) prune(now time.Time, awaited func(kind placement.Shape) bool) 
 	maps.DeleteFunc(a.stockOuts, func(at shapeAt, out placement.StockOut) bool {
 		return now.Sub(out.At) > placement.StockOutTTL && !awaited(at.shape)
 	})
-	maps.DeleteFunc(a.boundAt, func(_ shapeAt, times []time.Time) bool { return now.Sub(times[len(times)-1]) > summaryLag })
+	maps.DeleteFunc(a.boundAt, func(_ shapeAt, times []time.Time) bool { return now.Sub(times[len(times)-1]) > placement.BindingLag })
 	maps.DeleteFunc(a.silent, func(_ schedulerAt, until time.Time) bool { return now.After(until) })
 	maps.DeleteFunc(a.rejections, func(_ string, r rejection) bool { return now.Sub(r.Until) > maxRejectionPause })
 }

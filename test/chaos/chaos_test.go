@@ -49,10 +49,10 @@ func TestMain(m *testing.M) {
 	}
 	fixture.Main(m, lab.Options{
 		TargetValues: gangs,
-		Targets:    3,
-		Autoscaler: true,
-		Gateways:   true,
-		Seed:       *seed,
+		Targets:      3,
+		Autoscaler:   true,
+		Gateways:     true,
+		Seed:         *seed,
 		SourceValues: lab.Values{"podGroupCRD": true, "source": lab.Values{
 			// Short enough that faults lead to taints and to new leaders. With a shorter lease, no
 			// leader lasts on a busy machine.

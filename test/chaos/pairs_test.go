@@ -15,7 +15,9 @@ import (
 // preparePairs makes the claim and the PodGroup of each batch, which are named after its pool.
 func preparePairs(f *fixture.Fixture, pools []lab.Pool) {
 	for _, target := range f.Targets {
-		f.AddClass(target, f.Namespace, func(class *storagev1.StorageClass) { class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer) })
+		f.AddClass(target, f.Namespace, func(class *storagev1.StorageClass) {
+			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
+		})
 		// A candidate that is withdrawn while it is being bound uses up a volume.
 		for range len(pools) + 5 {
 			f.AddVolume(target, f.Namespace)

@@ -11,39 +11,41 @@ import (
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
+	"outrigger.dev/outrigger/test/lab"
 )
 
-// waitOnNewClaim has pods wait for a device in target-1, on a claim that each of two targets has a volume for.
-func waitOnNewClaim(f *fixture.Fixture, claim *corev1.PersistentVolumeClaim, names ...string) (pods []*corev1.Pod, copied *corev1.PersistentVolumeClaim) {
+// waitOnNewClaim has pods wait for a device, on a claim that both targets have a volume for. It returns
+// the target that they wait in, and the other.
+func waitOnNewClaim(f *fixture.Fixture, claim *corev1.PersistentVolumeClaim, names ...string) (pods []*corev1.Pod, home, other *lab.Cluster) {
 	f.Helper()
 	f.AddVolume(one, f.Namespace)
 	f.AddVolume(two, f.Namespace)
 	f.Create(f.Source, claim)
 	for _, name := range names {
-		pod := f.Submit(name, fixture.Mounts(claim.Name), f.NeedsDevice())
-		f.AwaitMessage(pod, "Waiting for "+one.Name)
-		pods = append(pods, pod)
+		pods = append(pods, f.Submit(name, fixture.Mounts(claim.Name), f.NeedsDevice()))
+		home, _ = f.AwaitCandidate(pods[len(pods)-1])
 	}
-	copied = f.Claim(claim.Name, "")
-	f.AwaitBound(one, copied)
-	return pods, copied
+	if f.AwaitBound(home, f.Claim(claim.Name, "")); home == one {
+		return pods, one, two
+	}
+	return pods, two, one
 }
 
 func TestAPodTakesItsUnusedClaimToAnotherTarget(t *testing.T) {
 	f := fixture.Parallel(t)
 	claim := f.Claim("data", f.Namespace)
-	pods, unused := waitOnNewClaim(f, claim, "first")
-	f.AddDevices(two, 1)
-	f.AwaitRunningIn(pods[0], two)
-	f.AwaitGone(one, unused)
+	pods, home, other := waitOnNewClaim(f, claim, "first")
+	f.AddDevices(other, 1)
+	f.AwaitRunningIn(pods[0], other)
+	f.AwaitGone(home, f.Claim("data", ""))
 	f.AwaitBound(f.Source, claim)
 
 	t.Log("Once it is used, it stays")
 	f.Clear()
-	f.AddDevices(one, 8)
-	f.AwaitMessage(f.Submit("second", fixture.Mounts("data"), fixture.OnlyIn(one)), "the volume of claim data is behind "+fixture.NodeOf(two))
+	f.AddDevices(home, 8)
+	f.AwaitMessage(f.Submit("second", fixture.Mounts("data"), fixture.OnlyIn(home)), "the volume of claim data is behind "+fixture.NodeOf(other))
 	used := f.Claim("data", "")
-	f.Must(f.Reload(two, used))
+	f.Must(f.Reload(other, used))
 	if used.DeletionTimestamp != nil || metav1.HasAnnotation(used.ObjectMeta, tie.Unused) {
 		t.Errorf("the copy is %+v", used.ObjectMeta)
 	}
@@ -51,28 +53,33 @@ func TestAPodTakesItsUnusedClaimToAnotherTarget(t *testing.T) {
 
 func TestPodsThatShareAnUnusedClaimMoveTogether(t *testing.T) {
 	f := fixture.Alone(t)
-	f.EditTarget(one, func(target *v1alpha1.ClusterTarget) {
-		target.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: 10 * time.Second}
-	})
-	pods, unused := waitOnNewClaim(f, f.Claim("data", f.Namespace), "first", "second")
-	f.AddDevices(two, 2)
-	for _, pod := range pods {
-		f.AwaitRunningIn(pod, two)
+	for _, target := range f.Targets {
+		f.EditTarget(target, func(target *v1alpha1.ClusterTarget) {
+			target.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: 10 * time.Second}
+		})
 	}
-	f.AwaitGone(one, unused)
+	pods, home, other := waitOnNewClaim(f, f.Claim("data", f.Namespace), "first", "second")
+	f.AddDevices(other, 2)
+	for _, pod := range pods {
+		f.AwaitRunningIn(pod, other)
+	}
+	f.AwaitGone(home, f.Claim("data", ""))
 }
 
 func TestAnUnusedCopyGoesWithItsLastPod(t *testing.T) {
 	f := fixture.Parallel(t)
 	claim := f.Claim("data", f.Namespace)
-	_, unused := waitOnNewClaim(f, claim, "first")
+	_, home, other := waitOnNewClaim(f, claim, "first")
 	f.Clear()
-	f.AwaitGone(one, unused)
+	f.AwaitGone(home, f.Claim("data", ""))
 	f.Await(f.Source, claim, "is untied", func() error {
 		return fixture.Want(tie.Node(claim) == "" && !slices.Contains(claim.Finalizers, tie.Finalizer), "it is %+v", claim.ObjectMeta)
 	})
 	f.AwaitEvent(f.Submit("local", fixture.NotElected, fixture.Mounts("data")), "VolumeInTarget", "It holds no data")
-	f.AwaitRunningIn(f.Submit("second", fixture.Mounts("data"), fixture.OnlyIn(two)), two)
+	f.Edit(f.Source, claim, func() {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.VolumeNodeAnnotation, fixture.NodeOf(other))
+	})
+	f.AwaitRunningIn(f.Submit("second", fixture.Mounts("data")), other)
 }
 
 func TestATieThatWasSetByHandStays(t *testing.T) {

@@ -2,8 +2,10 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,20 +60,33 @@ func TestATargetThatSaysTooManyRequestsIsNotHammered(t *testing.T) {
 			ResourceRules: []flowcontrolv1.ResourcePolicyRule{{
 				Verbs: []string{"create"}, APIGroups: []string{v1alpha1.GroupVersion.Group}, Resources: []string{"podchaperons"}, Namespaces: []string{f.Namespace},
 			}},
+		}, {
+			Subjects:      []flowcontrolv1.Subject{{Kind: flowcontrolv1.SubjectKindUser, User: &flowcontrolv1.UserSubject{Name: f.Namespace}}},
+			ResourceRules: []flowcontrolv1.ResourcePolicyRule{{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}, ClusterScope: true}},
 		}},
 	}}
 	f.CreateForNow(one, level)
 	f.CreateForNow(one, schema)
 	f.Await(one, schema, "is in effect", func() error { return fixture.Want(len(schema.Status.Conditions) > 0, "it has no status") })
+	// Even such a level serves one request at a time, so a request whose body never ends takes that seat.
+	body, endBody := io.Pipe()
+	var holding sync.WaitGroup
+	holding.Go(func() {
+		one.Clientset.AuthenticationV1().RESTClient().Post().Resource("selfsubjectreviews").SetHeader("Impersonate-User", f.Namespace).Body(body).Do(f.Ctx)
+	})
+	defer holding.Wait()
+	defer endBody.Close()
 
-	counter := regexp.MustCompile(`apiserver_flowcontrol_rejected_requests_total\{flow_schema="` + schema.Name + `".* (\d+)`)
-	rejected := func() (count int) {
+	read := func(metric string) (count int) {
+		line := regexp.MustCompile(`apiserver_flowcontrol_` + metric + `\{flow_schema="` + schema.Name + `".* (\d+)`)
 		metrics, err := one.Clientset.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(f.Ctx)
-		if f.Must(err); counter.Match(metrics) {
-			count, _ = strconv.Atoi(string(counter.FindSubmatch(metrics)[1]))
+		if f.Must(err); line.Match(metrics) {
+			count, _ = strconv.Atoi(string(line.FindSubmatch(metrics)[1]))
 		}
 		return count
 	}
+	rejected := func() int { return read("rejected_requests_total") }
+	f.Eventually("the seat is taken", func() error { return fixture.Want(read("current_executing_requests") == 1, "it is free") })
 	// The API server asks for a pause of at least a second.
 	const workers = 8
 	began := time.Now()

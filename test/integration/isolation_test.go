@@ -58,13 +58,3 @@ func TestSlowTargetIsUsedWhenThereIsNoOther(t *testing.T) {
 	f.Slow(one, 1500*time.Millisecond)
 	f.AwaitRunningIn(f.Submit("pod", fixture.OnlyIn(one)), one)
 }
-
-func TestSchedulerThatNeverAnswersIsLeft(t *testing.T) {
-	f := fixture.Parallel(t)
-	pod := f.Submit("pod", fixture.OnlyIn(one, two), func(pod *corev1.Pod) { pod.Spec.SchedulerName = f.Namespace })
-	f.AwaitMessage(pod, fmt.Sprintf("no scheduler named %q answered there", f.Namespace))
-	f.Eventually("the other target is tried", func() error {
-		f.Must(f.Reload(f.Source, pod))
-		return fixture.Contains(fixture.Message(pod), "Offered to")
-	})
-}

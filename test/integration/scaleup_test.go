@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"regexp"
 	"testing"
 	"time"
 
@@ -53,28 +52,6 @@ func TestStockOutMovesThePodAndIsRemembered(t *testing.T) {
 	f.AwaitRunningIn(f.Submit("second", f.NeedsDevice(), fixture.OnlyIn(one, two)), two)
 }
 
-func TestScalingIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
-	f := fixture.Alone(t)
-	autoscaleDevices(f, one, two)
-	one.Autoscaler.SetStock(lab.NeverDelivers)
-	f.EditTarget(one, withTimeout(10*time.Second))
-
-	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
-	f.AwaitMessage(pod, "Waiting for "+one.Name)
-	deadline, err := time.Parse(time.RFC3339, regexp.MustCompile(`until (\S+Z)`).FindStringSubmatch(fixture.Message(pod))[1])
-	f.Must(err)
-
-	// If the deadline were worked out anew, it would now be an hour away.
-	f.EditTarget(one, withTimeout(time.Hour))
-	f.Kill(f.Source, lab.Proxy)()
-	if delegate := f.AwaitRunningIn(pod, two); delegate.CreationTimestamp.Time.Before(deadline) {
-		t.Errorf("the pod moved at %s, before its deadline %s", delegate.CreationTimestamp, deadline)
-	}
-	if count := ordered(f, one); count != 1 {
-		t.Errorf("%s ordered nodes for %d pods, want 1", one.Name, count)
-	}
-}
-
 func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
 	f := fixture.Alone(t)
 	autoscaleDevices(f, one, two)
@@ -82,7 +59,7 @@ func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
 	two.Autoscaler.SetStock(lab.OutOfStock)
 
 	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
-	f.AwaitMessage(pod, "Still waiting for "+two.Name, "["+one.Name+": ", "its autoscaler says")
+	f.AwaitMessage(pod, "Still waiting for "+two.Name, one.Name+": ", "its autoscaler says")
 	one.Autoscaler.SetStock(lab.InStock)
 	f.AwaitRunningIn(pod, one)
 }

@@ -49,10 +49,9 @@ func TestABacklogWaitsInTheSourceAndIsServedInOrder(t *testing.T) {
 func TestATargetThatRejectsPodsIsTriedLast(t *testing.T) {
 	f := setUp(t)
 	enact(f, "order", v1alpha1.StrategyPrefer, tier(one, v1alpha1.WhenFullDecline), tier(two, v1alpha1.WhenFullDecline))
-	// kwok runs no pod on a node that lacks its annotation.
-	node := f.AddDevices(one, 2)
-	f.Edit(one, node, func() { delete(node.Annotations, "kwok.x-k8s.io/node") })
+	f.AddDevices(one, 2)
 	f.AddDevices(two, 2)
+	thaw := f.Freeze(one, lab.Kwok) // The test speaks for the kubelet.
 
 	first := f.Submit("first", f.NeedsDevice(), fixture.RunsOnce)
 	f.Await(f.Source, first, "is bound", func() error { return fixture.Contains(first.Spec.NodeName, one.Name) })
@@ -65,6 +64,7 @@ func TestATargetThatRejectsPodsIsTriedLast(t *testing.T) {
 		})
 	}
 	awaitCondition(true)
+	thaw()
 	second := f.Submit("second", f.NeedsDevice())
 	f.AwaitRunningIn(second, two)
 	f.Must(fixture.Contains(f.Run("kubectl-outrigger", "explain", second.Name, "--namespace", f.Namespace), "tier target-2 of PlacementPolicy order"))

@@ -182,7 +182,8 @@ func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
 	// What is left there cannot be seen during an outage, which may be a short one.
 	unreachable := state.Problem != nil && state.Problem.Reason == fleet.ReasonUnreachable
 	outage := unreachable && state.ClusterID != "" && now.Sub(state.FailingSince) < r.SilenceTimeout
-	unswept := r.State.HasChaperons(state.Node) || r.Dispatcher.Follower.HasCopies(state.Node) || state.Connecting() || outage
+	unswept := r.State.HasChaperons(state.Node) || r.Dispatcher.Follower.HasCopies(state.Node) || r.Dispatcher.Volumes.HasProvisional(state.Node) ||
+		state.Connecting() || outage
 	return !unswept || now.Sub(state.DrainingSince) >= r.Dispatcher.DrainTimeout
 }
 

@@ -60,7 +60,7 @@ func (r *Remote) Bring(ctx context.Context, pod *corev1.Pod, progress func() boo
 		if !progress() {
 			return nil, errOfferEnded
 		}
-		if _, err := r.bring(ctx, p.claim, p.there); err != nil {
+		if _, _, err := r.bring(ctx, p.claim, p.there); err != nil {
 			return nil, asRefusal(copies.Ref{Kind: copies.VolumeClaims, Name: p.claim.Name}, err)
 		}
 	}
@@ -102,21 +102,24 @@ func (r *Remote) vet(ctx context.Context, name string, claim, there *corev1.Pers
 	return err
 }
 
-func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_ *corev1.PersistentVolumeClaim, err error) {
+// bring returns the claim and its copy as they are afterwards.
+func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_, _ *corev1.PersistentVolumeClaim, err error) {
 	if r.session.Member().Spec.Self {
-		return r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
+		claim, err = r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, v1alpha1.VolumeNodeAnnotation, r.session.Node)
 		})
+		return claim, nil, err
 	}
 	if there == nil {
 		if claim, err = r.tie(ctx, claim, nil); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if there, err = r.create(ctx, claim); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return r.tie(ctx, claim, there)
+	claim, err = r.tie(ctx, claim, there)
+	return claim, there, err
 }
 
 // tie records the target on a claim, and the claim there unless that is nil.
@@ -150,7 +153,7 @@ func (r *Remote) create(ctx context.Context, claim *corev1.PersistentVolumeClaim
 	}
 	marks := copies.Marks{Labels: r.session.Labels, Annotations: labels.Set{tie.OriginalUID: string(claim.UID), tie.DeletedWith: string(claim.UID)}}
 	if tie.ProvisionalOf(claim) != nil {
-		marks.Annotations[tie.Unused] = string(claim.UID)
+		marks.Annotations[tie.Unused] = "0"
 	}
 	// An old manifest names its class in an annotation, which stays behind.
 	if class, found := claim.Annotations[corev1.BetaStorageClassAnnotation]; found {

@@ -104,13 +104,18 @@ func (k *Keeper) claimSeen(obj any) {
 	}
 	k.queue.Add(name)
 	if claim, ok := obj.(*corev1.PersistentVolumeClaim); ok {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if r := k.remotes[tie.Node(claim)]; r != nil {
+		if r := k.remoteAt(tie.Node(claim)); r != nil {
 			r.polls.Forget(name)
 			r.work.Add(name)
 		}
 	}
+}
+
+// remoteAt returns nil for a target that has no session.
+func (k *Keeper) remoteAt(node string) *Remote {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.remotes[node]
 }
 
 // Start works until ctx ends.

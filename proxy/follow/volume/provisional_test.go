@@ -19,7 +19,7 @@ func TestOnlyACopyThatIsPlainlyUnusedMayGo(t *testing.T) {
 	if mayBeUsed(claimWith("claim", provisional(`"undoing":true`)), nil, "ours") {
 		t.Error("a copy that we have deleted counts as used")
 	}
-	unused := annotated(tie.Unused, "claim")
+	unused := annotated(tie.Unused, "2")
 	for name, tc := range map[string]struct {
 		there *corev1.PersistentVolumeClaim
 		want  bool
@@ -29,9 +29,11 @@ func TestOnlyACopyThatIsPlainlyUnusedMayGo(t *testing.T) {
 		"replaced by the target's own":   {claimWith("other"), true},
 		"used since a snapshot":          {claimWith("copy", madeBy("ours", "claim")), true},
 		"taken over":                     {claimWith("copy", madeBy("theirs", "claim"), unused), true},
-		"that of a claim since restored": {claimWith("copy", madeBy("ours", "earlier"), annotated(tie.Unused, "earlier")), true},
+		"released since a snapshot":      {claimWith("copy", madeBy("ours", "claim"), annotated(tie.Unused, "3")), true},
+		"not yet told of a release":      {claimWith("copy", madeBy("ours", "claim"), annotated(tie.Unused, "1")), false},
+		"that of a claim since restored": {claimWith("copy", madeBy("ours", "earlier"), unused), true},
 	} {
-		if got := mayBeUsed(claimWith("claim", provisional("")), tc.there, "ours"); got != tc.want {
+		if got := mayBeUsed(claimWith("claim", provisional(`"releases":2`)), tc.there, "ours"); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -63,7 +65,7 @@ func TestHaveLeft(t *testing.T) {
 		"one is still moving":     {[]*state.Entry{{Claim: here, Offer: there}}, false},
 		"one is coming":           {[]*state.Entry{{Claim: there}, {Offer: here}}, false},
 	} {
-		if got := haveLeft(tc.users, here.Node); got != tc.want {
+		if got := haveLeft(tc.users, here.Node, false); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

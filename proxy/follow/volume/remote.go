@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type Remote struct {
 	target  kubernetes.Interface
 	work    *worker.Queue[cache.ObjectName]
 	polls   workqueue.TypedRateLimiter[cache.ObjectName]
+	// refused has the name of each claim whose last step an API server refused.
+	refused sync.Map
 }
 
 // Open returns the Remote for a session.
@@ -67,6 +70,11 @@ func (r *Remote) Run(ctx context.Context) {
 	}
 	r.work.Run(ctx, 2, func(ctx context.Context, name cache.ObjectName) error {
 		again, err := r.sync(ctx, name)
+		if apierror.IsRefusal(err) {
+			r.refused.Store(name, nil)
+		} else {
+			r.refused.Delete(name)
+		}
 		if again || apierror.IsRefusal(err) || apierrors.IsConflict(err) {
 			r.work.AddAfter(name, r.polls.When(name))
 			return nil
@@ -81,6 +89,9 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 	claim, _ := r.claims.PersistentVolumeClaims(name.Namespace).Get(name.Name)
 	if claim == nil || tie.Node(claim) != r.session.Node || !r.session.Member().Serves(name.Namespace) || settled(claim) {
 		return false, nil
+	}
+	if p := tie.ProvisionalOf(claim); p != nil && !p.Undoing && len(p.Released) == 0 && claim.DeletionTimestamp == nil && !r.isLeft(claim) {
+		return true, nil // Its pods wait in line, perhaps for days, and that should cost no request.
 	}
 	claim, there, err := r.read(ctx, name)
 	switch {
@@ -97,6 +108,9 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 		return false, nil // The next pod makes the copy, or says what is wrong.
 	}
 	if claim, err = r.tie(ctx, claim, there); err != nil {
+		return false, err
+	}
+	if there, err = r.mark(ctx, there, func(c *corev1.PersistentVolumeClaim) { delete(c.Annotations, tie.Unused) }); err != nil {
 		return false, err
 	}
 	if there.Status.Phase != corev1.ClaimBound {

@@ -111,7 +111,7 @@ func judge(claim, there *corev1.PersistentVolumeClaim, sourceID, node string) *c
 // tiedByRelease tells a tie from before they had UIDs, which is only a node's name, from a
 // user's choice of that node. It needs a live claim, as the cache has no managed fields.
 func tiedByRelease(claim *corev1.PersistentVolumeClaim) bool {
-	return tie.Node(claim) != "" && slices.ContainsFunc(claim.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == names.Proxy })
+	return tie.Node(claim) != "" && !HasStandIn(claim) && slices.ContainsFunc(claim.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == names.Proxy })
 }
 
 // goesWith reports whether the claim in a target is this source's to delete with its original.
@@ -157,7 +157,7 @@ func Users(entries []*state.Entry, claim string) []*state.Entry {
 
 // haveLeft reports whether a claim's pods are done with a target. Pods that wait in the source may be
 // offered there again, and each new copy can cost a new disk.
-func haveLeft(users []*state.Entry, node string) bool {
+func haveLeft(users []*state.Entry, node string, draining bool) bool {
 	elsewhere := false
 	for _, user := range users {
 		if user.Claim.Node == node || user.Offer.Node == node {
@@ -165,5 +165,5 @@ func haveLeft(users []*state.Entry, node string) bool {
 		}
 		elsewhere = elsewhere || len(user.Places()) > 0
 	}
-	return elsewhere || len(users) == 0
+	return elsewhere || draining || len(users) == 0
 }

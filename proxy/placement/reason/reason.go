@@ -176,7 +176,7 @@ func (e *Explanation) Add(place Place, r Reason) {
 	size := len(r.Words) + len(r.Autoscaler)
 	for i, a := range e.Answers {
 		if a.Reason == r {
-			e.Answers[i].Places = append(a.Places, place)
+			e.Answers[i].Places = append(e.Answers[i].Places, place)
 			return
 		}
 		size += len(a.Words) + len(a.Autoscaler)

@@ -19,6 +19,7 @@ spec:
       expression: >-
         oldObject.metadata.?annotations['outrigger.dev/volume-tie'].hasValue() ||
         oldObject.metadata.?annotations['outrigger.dev/volume-node'].hasValue() &&
+        !oldObject.spec.?volumeName.orValue('').startsWith('outrigger-stand-in-') &&
         dyn(oldObject.metadata).?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'outrigger-proxy')
   validations:
     - expression: >-

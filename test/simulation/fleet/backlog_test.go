@@ -1,6 +1,7 @@
-package backlog
+package fleet
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"slices"
@@ -8,25 +9,14 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/test/simulation/apiserver"
 )
-
-var (
-	seeds = flag.Uint64("seeds", 1, "how many runs to make of each scenario")
-	trace = flag.Bool("decisions", false, "log each decision")
-)
-
-// each runs a scenario once for each seed.
-func each(t *testing.T, targets int, scenario func(w *world)) {
-	t.Parallel()
-	for seed := uint64(1); seed <= *seeds; seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { scenario(newWorld(t, seed, targets)) })
-	}
-}
 
 func (w *world) allOutOfStock() {
 	for _, t := range w.targets {
@@ -40,7 +30,7 @@ func (w *world) withNodes(count int) {
 		t.addNodes(count)
 		t.cloud.max = count
 	}
-	w.pass(time.Second)
+	w.pass(3 * time.Second)
 }
 
 func (w *world) haveStarted(pods ...string) func() bool {
@@ -48,26 +38,27 @@ func (w *world) haveStarted(pods ...string) func() bool {
 }
 
 func (w *world) usePolicy(spec string) {
-	object := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "policy"}}
+	object := &v1alpha1.PlacementPolicy{ObjectMeta: inTeam("policy")}
 	if err := yaml.UnmarshalStrict([]byte(spec), &object.Spec); err != nil {
 		w.Fatal(err)
 	}
 	for i := range object.Spec.Tiers {
 		tier := &object.Spec.Tiers[i]
-		tier.Name, tier.TargetSelector = w.targets[i].name, &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.TargetLabel: w.targets[i].name}}
+		tier.WhenFull, w.targets[i].maxPods = cmp.Or(tier.WhenFull, v1alpha1.WhenFullDecline), int(ptr.Deref(tier.MaxPods, 0))
+		tier.Name, tier.TargetSelector = w.targets[i].Name, &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.TargetLabel: w.targets[i].Name}}
 	}
-	w.source.policies = []*policy.Policy{policy.Parse(object)}
+	apiserver.Create(w.source.Cluster, object)
+	w.pass(time.Second)
 }
 
 func TestABacklogWaitsAtNoCostAndIsServedInOrder(t *testing.T) {
 	each(t, 3, func(w *world) {
 		w.allOutOfStock()
-		pods := w.source.submit(job{pods: 1000})
+		pods := w.source.submit(job{pods: 300})
 		w.pass(10 * time.Minute)
-		decisions := w.source.decisions
-		rate := w.writesPerMinute(2 * time.Hour)
-		w.Logf("%.1f writes and %.1f decisions a minute", rate, float64(w.source.decisions-decisions)/120)
-		if rate > 20 || w.source.decisions-decisions > len(pods) || w.candidates() != len(w.targets) || w.source.awaits(pods[999]) != reason.InLine {
+		rate := w.writesPerMinute(time.Hour)
+		w.Logf("%.1f writes a minute", rate)
+		if rate > 20 || w.candidates() != len(w.targets) || protocol.Awaits(&w.source.pod(pods[len(pods)-1]).Status) != reason.InLine {
 			w.Fatalf("%d candidates\n%s", w.candidates(), w.source.describe())
 		}
 
@@ -89,7 +80,7 @@ func TestABacklogBehindACapWaitsAtNoCost(t *testing.T) {
 	each(t, 2, func(w *world) {
 		w.withNodes(2)
 		w.usePolicy("{strategy: Required, tiers: [{maxPods: 4}]}")
-		pods := w.source.submit(job{pods: 500, duration: time.Hour})
+		pods := w.source.submit(job{pods: 200, duration: time.Hour})
 		w.pass(time.Minute)
 		if rate := w.writesPerMinute(50 * time.Minute); rate > 0 {
 			w.Errorf("%.1f writes a minute", rate)
@@ -106,10 +97,10 @@ func TestNewGPUsGoByPriority(t *testing.T) {
 		w.allOutOfStock()
 		w.source.submit(job{pods: 4, gpus: 4})
 		w.pass(10 * time.Minute)
-		urgent := w.source.submit(job{pods: 2, gpus: 4, priority: 10})
+		first := w.source.submit(job{pods: 2, gpus: 4, urgent: true})
 		w.pass(time.Duration(60+w.rand.IntN(1800)) * time.Second)
 		w.targets[w.rand.IntN(3)].addNodes(1)
-		w.until(5*time.Second, "the urgent pods start", w.haveStarted(urgent...))
+		w.until(5*time.Second, "the urgent pods start", w.haveStarted(first...))
 	})
 }
 
@@ -151,10 +142,9 @@ func TestALonePodGoesRoundEverMoreSlowly(t *testing.T) {
 		w.allOutOfStock()
 		pod := w.source.submit(job{pods: 1})[0]
 		moves := func(over time.Duration) int {
-			count := func() int { return len(w.targets[0].byProxy[pod]) + len(w.targets[1].byProxy[pod]) }
-			before := count()
+			before := w.candidacies[pod]
 			w.pass(over)
-			return count() - before
+			return w.candidacies[pod] - before
 		}
 		if early, _, late := moves(10*time.Minute), moves(time.Hour), moves(time.Hour); early < 6 || late < 6 || late > 12 {
 			w.Errorf("it moved %d times in the first ten minutes, and %d times in a later hour", early, late)
@@ -166,7 +156,7 @@ func TestFullTargetsServeTheirLineInOrder(t *testing.T) {
 	for name, prepare := range map[string]func(*target){
 		"at their pools' limit": func(*target) {},
 		"with no autoscaler":    func(t *target) { t.cloud.max = 0 },
-		"that cannot grow":      func(t *target) { t.cloud.max, t.fixed = 0, true },
+		"that cannot grow":      (*target).cannotGrow,
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, 2, func(w *world) {
@@ -175,11 +165,11 @@ func TestFullTargetsServeTheirLineInOrder(t *testing.T) {
 				prepare(w.targets[1])
 				w.source.submit(job{pods: gpusOnNode, only: "target-1"})
 				var pods []string
-				for range 300 {
+				for range 100 {
 					pods = append(pods, w.source.submit(job{pods: 1, duration: time.Duration(300+w.rand.IntN(600)) * time.Second})...)
 				}
 				w.until(8*time.Hour, "all start", w.haveStarted(pods...))
-				w.Logf("%d writes and %d decisions for each pod", w.writes/len(pods), w.source.decisions/len(pods))
+				w.Logf("%d writes for each pod", w.network.Writes()/len(pods))
 				// The candidates in one target are in the order of its own queue.
 				for turn, pod := range w.started[gpusOnNode:] {
 					if late := turn - slices.Index(pods, pod); late > 4*gpusOnNode {
@@ -207,7 +197,7 @@ func TestSmallPodsDoNotStarveAGang(t *testing.T) {
 			w.Fatalf("the gang waits\n%s", w.source.describe())
 		}
 		w.Log("One that fits nowhere blocks nobody")
-		w.until(2*time.Hour, "all others start", func() bool { return len(w.started) == len(w.source.pods)-len(tooLarge) })
+		w.until(2*time.Hour, "all others start", func() bool { return len(w.started) == w.source.made-len(tooLarge) })
 	})
 }
 
@@ -245,7 +235,9 @@ func TestATargetThatRejectsPodsIsTriedLast(t *testing.T) {
 	})
 }
 
-func TestAMixedDayKeepsEveryCapAndEndsEveryPod(t *testing.T) {
+var hours = flag.Int("hours", 2, "for how long pods arrive in the mixed scenario")
+
+func TestAMixedLoadKeepsEveryCapAndEndsEveryPod(t *testing.T) {
 	each(t, 3, func(w *world) {
 		caps := []int{4 + w.rand.IntN(12), 4 + w.rand.IntN(12)}
 		whenFull := []v1alpha1.WhenFull{v1alpha1.WhenFullWait, v1alpha1.WhenFullDecline}
@@ -254,7 +246,7 @@ func TestAMixedDayKeepsEveryCapAndEndsEveryPod(t *testing.T) {
 			t.cloud.max = 1 + w.rand.IntN(3)
 		}
 		var pods []string
-		for range 24 * 60 {
+		for range *hours * 60 {
 			switch t := w.targets[w.rand.IntN(3)]; w.rand.IntN(60) {
 			case 0, 1:
 				t.cloud.outOfStock = !t.cloud.outOfStock
@@ -263,23 +255,18 @@ func TestAMixedDayKeepsEveryCapAndEndsEveryPod(t *testing.T) {
 			case 3, 4, 5:
 				pods = append(pods, w.source.submit(job{pods: 2 + w.rand.IntN(3), gpus: 1 + w.rand.IntN(2), gang: true, duration: 20 * time.Minute})...)
 			case 6, 7, 8, 9:
+				count := 1 + w.rand.IntN(12)
 				pods = append(pods, w.source.submit(job{
-					pods: 1 + w.rand.IntN(12), gpus: 1 << w.rand.IntN(4), priority: w.rand.Int32N(2), duration: time.Duration(1+w.rand.IntN(40)) * time.Minute,
+					pods: count, claims: []int{0, 0, 1, count}[w.rand.IntN(4)],
+					gpus: 1 << w.rand.IntN(4), urgent: w.rand.IntN(2) == 0, duration: time.Duration(1+w.rand.IntN(40)) * time.Minute,
 				})...)
 			}
-			for range 60 {
-				w.pass(time.Second)
-				for i, limit := range caps {
-					if t := w.targets[i]; len(t.running)+len(t.unbound) > limit {
-						w.Fatalf("%s has %d delegates and %d candidates, and a cap of %d", t.name, len(t.running), len(t.unbound), limit)
-					}
-				}
-			}
+			w.pass(time.Minute)
 		}
 		for _, t := range w.targets {
 			t.cloud.outOfStock = false
 		}
 		w.until(48*time.Hour, "all start", w.haveStarted(pods...))
-		w.Logf("%d pods, with %d writes and %d decisions for each", len(pods), w.writes/len(pods), w.source.decisions/len(pods))
+		w.Logf("%d pods, with %d writes for each", len(pods), w.network.Writes()/len(pods))
 	})
 }

@@ -1,17 +1,18 @@
-package backlog
+package fleet
 
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/proxy/placement"
-	"outrigger.dev/outrigger/target/autoscaler"
+	"outrigger.dev/outrigger/test/simulation/apiserver"
 )
 
 // These are as Cluster Autoscaler 1.36.1 was seen to behave, with one node group.
@@ -25,15 +26,22 @@ const (
 
 // cloud is a target's autoscaler, and what it buys from. With a max of 0 there is neither.
 type cloud struct {
-	max        int
-	outOfStock bool
+	max int
+	// outOfStock fails each order, and neverDelivers leaves each open.
+	outOfStock, neverDelivers bool
 
 	orders []order
 	// steps are the sizes of the orders that were delivered.
 	steps     []int
 	failures  int
 	backedOff time.Time
-	status    autoscaler.Log
+	// told holds when each pod last got an event of each reason.
+	told map[telling]time.Time
+}
+
+type telling struct {
+	pod    types.UID
+	reason string
 }
 
 type order struct {
@@ -44,7 +52,7 @@ type order struct {
 
 func (t *target) autoscale() {
 	c := &t.cloud
-	if c.max == 0 || t.now.Unix()%scanInterval != 0 {
+	if c.max == 0 || time.Now().Unix()%scanInterval != 0 {
 		return
 	}
 	c.orders = slices.DeleteFunc(c.orders, t.settleOrder)
@@ -56,11 +64,11 @@ func (t *target) autoscale() {
 
 	// It takes the pods in another order each time, so it names other pods as the surplus.
 	pods := slices.Clone(t.unbound)
-	t.rand.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-	var served []*remotePod
+	t.w.rand.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+	var served []*corev1.Pod
 	for _, p := range pods {
-		wants := gpusOf(p.pod)
-		if t.now.Sub(p.pod.CreationTimestamp.Time) < minPodAge {
+		wants := gpusOf(p)
+		if latest, exists := apiserver.Get(t.Cluster, p); !exists || podstatus.Condition(&latest.Status, corev1.PodScheduled) == nil || time.Since(p.CreationTimestamp.Time) < minPodAge {
 			continue
 		}
 		switch node := take(free, wants); {
@@ -71,14 +79,14 @@ func (t *target) autoscale() {
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 Insufficient nvidia.com/gpu")
 		case len(free) >= c.max:
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached")
-		case t.now.Before(c.backedOff):
+		case time.Now().Before(c.backedOff):
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up")
 		default:
 			free, served = append(free, gpusOnNode-wants), append(served, p)
 		}
 	}
 	if len(free) > size {
-		c.orders = append(c.orders, order{len(free) - size, t.now, c.outOfStock})
+		c.orders = append(c.orders, order{len(free) - size, time.Now(), c.outOfStock})
 		t.noteStatus("ScaledUpGroup", fmt.Sprintf("Scale-up: setting group gpu size to %d instead of %d (max: %d)", len(free), size, c.max))
 		for _, p := range served {
 			t.tell(p, "TriggeredScaleUp", fmt.Sprintf("pod triggered scale-up: [{gpu %d->%d (max: %d)}]", size, len(free), c.max))
@@ -88,11 +96,11 @@ func (t *target) autoscale() {
 
 // settleOrder reports whether an order has come to its end.
 func (t *target) settleOrder(o order) bool {
-	switch c, age := &t.cloud, t.now.Sub(o.placed); {
+	switch c, age := &t.cloud, time.Since(o.placed); {
 	case o.fails && age >= failureTime:
-		c.backedOff, c.failures = t.now.Add(placement.Doubled(firstBackoff, c.failures, maxBackoff)), c.failures+1
+		c.backedOff, c.failures = time.Now().Add(placement.Doubled(firstBackoff, c.failures, maxBackoff)), c.failures+1
 		t.noteStatus("ScaleUpFailed", fmt.Sprintf("Failed adding %d nodes to group gpu due to OutOfResource.RESOURCE_POOL_EXHAUSTED", o.nodes))
-	case age >= arrivalTime:
+	case age >= arrivalTime && !c.neverDelivers:
 		c.steps, c.failures = append(c.steps, o.nodes), 0
 		t.addNodes(o.nodes)
 		t.schedule()
@@ -102,26 +110,13 @@ func (t *target) settleOrder(o order) bool {
 	return true
 }
 
-func (t *target) event(kind, reason, message string) *corev1.Event {
-	t.writes++
-	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{ResourceVersion: strconv.Itoa(t.writes)}, InvolvedObject: corev1.ObjectReference{Kind: kind},
-		Source: corev1.EventSource{Component: names.ClusterAutoscaler}, Reason: reason, Message: message, LastTimestamp: metav1.NewTime(t.now),
+func (t *target) tell(pod *corev1.Pod, reason, message string) {
+	if about := (telling{pod.UID, reason}); time.Since(t.cloud.told[about]) >= repeatPause {
+		t.cloud.told[about] = time.Now()
+		t.record(referTo(pod), names.ClusterAutoscaler, reason, message)
 	}
-}
-
-// tell updates an event that the pod has had before, as a recorder does.
-func (t *target) tell(p *remotePod, reason, message string) {
-	if slices.ContainsFunc(p.events, func(e *corev1.Event) bool { return e.Reason == reason && t.now.Sub(e.LastTimestamp.Time) < repeatPause }) {
-		return
-	}
-	p.events = append(slices.DeleteFunc(p.events, func(e *corev1.Event) bool { return e.Message == message }), t.event("Pod", reason, message))
-	t.wakeAgent(p)
 }
 
 func (t *target) noteStatus(reason, message string) {
-	t.cloud.status.Add(t.event("ConfigMap", reason, message))
-	for _, p := range t.unbound {
-		t.wakeAgent(p)
-	}
+	t.record(corev1.ObjectReference{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}, names.ClusterAutoscaler, reason, message)
 }

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"outrigger.dev/outrigger/proxy/placement"
+)
+
+func TestASchedulerThatNeverAnswersIsLeft(t *testing.T) {
+	each(t, 2, func(w *world) {
+		w.withNodes(1)
+		pod := w.source.submit(job{pods: 1, scheduler: "missing"})[0]
+		if w.pass(placement.AnswerTimeout - 2*time.Second); w.candidacies[pod] != 1 {
+			w.Fatalf("it has had %d candidates", w.candidacies[pod])
+		}
+		w.until(10*time.Second, "the other target is tried", func() bool { return w.candidacies[pod] == 2 })
+		w.until(time.Minute, "it says why", func() bool {
+			return strings.Contains(w.source.message(pod), `no scheduler named "missing" answered there`)
+		})
+	})
+}
+
+func TestAnOrderIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
+	each(t, 2, func(w *world) {
+		w.targets[0].cloud.neverDelivers = true
+		pod := w.source.submit(job{pods: 1})[0]
+		w.pass(10 * time.Minute)
+		w.source.lead()
+		if w.pass(5*time.Minute - 5*time.Second); w.candidacies[pod] != 1 || len(w.targets[0].cloud.orders) != 1 {
+			w.Fatalf("it has had %d candidates: %s", w.candidacies[pod], w.source.message(pod))
+		}
+		w.until(10*time.Second, "it moves on", func() bool { return len(w.targets[1].unbound) == 1 })
+		w.until(5*time.Minute, "it starts", w.haveStarted(pod))
+	})
+}
