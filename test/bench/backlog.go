@@ -40,8 +40,10 @@ func measureBacklog(ctx context.Context, r *rig) error {
 		{fmt.Sprintf("%d in all", r.running), waiting, r.running - 2*r.waiting, nil},
 		{"those behind a cap", waiting, 0, []client.Object{capped}},
 	} {
-		if _, err := r.allAtOnce(ctx, step.way, step.pods); err != nil {
-			return err
+		if step.pods > 0 {
+			if _, err := r.allAtOnce(ctx, step.way, step.pods); err != nil {
+				return err
+			}
 		}
 		if err := cmp.Or(create(ctx, r.Source, step.policy...), r.awaitQuiet(ctx)); err != nil {
 			return err

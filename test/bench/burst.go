@@ -30,7 +30,7 @@ func measureBursts(ctx context.Context, r *rig) error {
 	r.note("Plain pods bound a second, with no wait for kwok", each(plain, func(b burst) float64 { return float64(b.pods) / b.bound.Seconds() }))
 	r.note("The machine's load in a plain burst, %", each(plain, func(b burst) float64 { return b.cpu.busy() }))
 	r.note("Burst through Outrigger, pods a second", each(proxied, burst.rate))
-	r.check("Outrigger's rate ÷ plain rate", each(proxied, burst.rate).over(each(plain, burst.rate)), atLeast(0.2))
+	r.check("Outrigger's rate ÷ plain rate", each(proxied, burst.rate).over(each(plain, burst.rate)), atLeast(0.25))
 	r.check("Our CPU time ÷ the API servers'", each(proxied, func(b burst) float64 {
 		return b.cpu.ours().Seconds() / b.cpu.of[lab.APIServer].Seconds()
 	}), atMost(0.25))

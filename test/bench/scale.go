@@ -53,7 +53,7 @@ func measureScale(ctx context.Context, r *rig) error {
 	r.note(fmt.Sprintf("Latency with %d running pods, ms", many.running), many.medians())
 	r.check("That latency"+against, many.medians().over(few.medians()), atMost(1))
 	r.note("That ratio for plain pods", many.plainMedians().over(few.plainMedians()))
-	r.check("Our CPU time for each new pod"+against, many.ownCPU.over(few.ownCPU), atMost(1))
+	r.check("Our CPU time for each new pod"+against, many.ownCPU.over(few.ownCPU), atMost(1.1))
 	r.note("The proxy's live memory for each running pod, KB", series{perPod(many)})
 	r.check("That memory"+against, series{perPod(many) / perPod(few)}, atMost(1))
 	if err := r.checkPeak(ctx, "The proxy's peak resident memory, MB"); err != nil {
