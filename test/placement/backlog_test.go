@@ -17,7 +17,7 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-// test/simulation/backlog has the line's behaviour over hours. These show that the real scheduler and agent carry it out.
+// test/simulation/fleet has the line's behaviour over hours. These show it against real API servers and schedulers.
 
 func TestABacklogWaitsInTheSourceAndIsServedInOrder(t *testing.T) {
 	f := setUp(t)
