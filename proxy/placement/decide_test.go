@@ -179,6 +179,7 @@ func TestTheLine(t *testing.T) {
 		{"beyond which a candidate makes way", given{claimed("a", full), line("a", Line{Ahead: own, Unanswered: maxUnanswered})}, "recall 0"},
 		{"unless its node is coming", given{claimed("a", scaling), line("a", Line{Ahead: own, Unanswered: maxUnanswered})}, ""},
 		{"none races an earlier pod for new room", given{a(pool(2)), onlyA, line("a", Line{Candidates: 1, Entering: 1})}, ""},
+		{"nor for what a candidate has left, before its binding is known", given{a(pool(2)), onlyA, line("a", Line{Candidates: 1, ForRoom: 1})}, ""},
 		{"smaller pods are on their way to the room", given{a(pool(2), func(t *Target) { t.Unreported = Resources{gpu: 1} }), onlyA}, "wait in a"},
 		{"another namespace's backlog keeps none from asking", given{onlyA, line("a", Line{Ahead: other, Unanswered: maxUnanswered})}, "wait in a"},
 		{"nor for room that the next summary may show", given{onlyA, func(s *situation) { s.justBound = 1 }}, ""},

@@ -100,8 +100,10 @@ func (d *decider) judge(o *option) *option {
 	if spare -= o.line.Candidates + justBound; spare > 0 && !o.turnedAway && !o.estimate.full {
 		o.room, o.leftToEarlier = spare > o.line.ForRoom, spare <= o.line.ForRoom
 	}
-	// A candidate that has just been bound may have found more room than the summary shows yet.
-	o.leftToEarlier = o.leftToEarlier || !o.room && (o.line.Arriving+justBound > 0 || o.line.Entering > 0 && o.estimate.slots > 0)
+	// A candidate that has just been bound may have found more room than the summary shows yet. Or the summary
+	// counts it before its chaperon says so, and the room that is left is an earlier unit's.
+	contested := o.estimate.slots > 0 && (o.line.Entering > 0 || o.line.Candidates > 0 && o.line.ForRoom > 0)
+	o.leftToEarlier = o.leftToEarlier || !o.room && (o.line.Arriving+justBound > 0 || contested)
 	return o
 }
 
