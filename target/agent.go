@@ -14,10 +14,12 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/apiclient"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/sieve"
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/chaperon"
@@ -56,9 +58,14 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 	if err != nil {
 		return err
 	}
+	scale := &summary.Scale{}
 	newInformer := func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		if _, ok := kind.(*v1alpha1.PodChaperon); ok {
+		switch kind.(type) {
+		case *v1alpha1.PodChaperon:
 			source = chaperons.Chaperons(corev1.NamespaceAll, "")
+		case *corev1.Pod:
+			// Most pods of a cluster are other people's.
+			source = sieve.New(source, func(pod client.Object) bool { return chaperon.Owned(pod.(*corev1.Pod)) }, scale)
 		}
 		return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
 	}
@@ -73,22 +80,17 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 	if err != nil {
 		return err
 	}
-	setPublishing, err := summary.Setup(mgr, about)
+	setPublishing, err := summary.Setup(mgr, scale, about)
 	if err := errors.Join(err, chaperon.Setup(mgr, chaperons, gate, keeper), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
 
-// trim keeps the cache small in a cluster that mostly runs other people's pods.
+// trim keeps the cache small.
 func trim(obj any) (any, error) {
-	switch obj := obj.(type) {
-	case *corev1.Node:
-		return summary.TrimNode(obj), nil
-	case *corev1.Pod:
-		if !chaperon.Owned(obj) {
-			return summary.TrimPod(obj), nil
-		}
+	if node, ok := obj.(*corev1.Node); ok {
+		return summary.TrimNode(node), nil
 	}
 	return cache.TransformStripManagedFields()(obj)
 }

@@ -74,8 +74,12 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, strict: strict,
-		events: newEventCache(clientset), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
+		echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
+	// A chaperon is in the cache before its pod is made.
+	r.events = newEventCache(clientset, func(name types.NamespacedName) bool {
+		return !apierrors.IsNotFound(r.client.Get(context.Background(), name, &v1alpha1.PodChaperon{}, client.UnsafeDisableDeepCopy))
+	})
 	if err := mgr.Add(r.events); err != nil {
 		return err
 	}

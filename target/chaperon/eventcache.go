@@ -7,18 +7,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/sieve"
 	"outrigger.dev/outrigger/target/autoscaler"
 )
 
 const byPodUID = "podUID"
 
-// eventCache holds the autoscalers' events, the kubelets' about pods, and all warnings about pods.
+// eventCache holds all of Cluster Autoscaler's events. Of those about the agent's pods, it holds the other
+// autoscalers', the kubelets', and all warnings.
 type eventCache struct {
 	// A field selector has no "or", so each kind needs its own watch.
 	informers []cache.SharedIndexInformer
@@ -27,7 +29,8 @@ type eventCache struct {
 	status            autoscaler.Log
 }
 
-func newEventCache(client kubernetes.Interface) *eventCache {
+// newEventCache takes a test of whether a pod's name is that of a chaperon.
+func newEventCache(cluster kubernetes.Interface, isOurs func(types.NamespacedName) bool) *eventCache {
 	indexers := cache.Indexers{byPodUID: func(obj any) ([]string, error) {
 		return []string{string(obj.(*corev1.Event).InvolvedObject.UID)}, nil
 	}}
@@ -41,8 +44,14 @@ func newEventCache(client kubernetes.Interface) *eventCache {
 		if !whole {
 			selector["involvedObject.kind"] = "Pod"
 		}
-		informer := coreinformers.NewFilteredEventInformer(client, metav1.NamespaceAll, 0, indexers,
-			func(options *metav1.ListOptions) { options.FieldSelector = selector.String() })
+		var source cache.ListerWatcher = cache.NewListWatchFromClient(cluster.CoreV1().RESTClient(), "events", metav1.NamespaceAll, selector.AsSelector())
+		if !whole {
+			source = sieve.New(source, func(event client.Object) bool {
+				about := event.(*corev1.Event).InvolvedObject
+				return isOurs(types.NamespacedName{Namespace: about.Namespace, Name: about.Name})
+			}, nil)
+		}
+		informer := cache.NewSharedIndexInformer(source, &corev1.Event{}, 0, indexers)
 		// It fails only for an informer that has been started.
 		_ = informer.SetTransform(ctrlcache.TransformStripManagedFields())
 		if c.informers = append(c.informers, informer); whole {

@@ -43,11 +43,17 @@ func (r *reconciler) hold(ctx context.Context, v View) error {
 		}
 		return nil
 	}
-	nameTaken := apierrors.IsAlreadyExists(err) && v.Pod != nil
+	nameTaken := apierrors.IsAlreadyExists(err) && (v.Pod != nil || r.isAnothers(ctx, pod))
 	if _, refused := errors.AsType[unfit](err); refused || nameTaken || apierror.IsRefusal(err) || errors.Is(err, errUnsupported) {
 		return r.take(ctx, v, Refused(v, err))
 	}
 	return err
+}
+
+// isAnothers reports whether someone else's pod has the name. The cache does not hold those.
+func (r *reconciler) isAnothers(ctx context.Context, wanted *corev1.Pod) bool {
+	var pod corev1.Pod
+	return r.live.Get(ctx, client.ObjectKeyFromObject(wanted), &pod) == nil && !Owned(&pod)
 }
 
 // admit fits a pod to this cluster, and creates it.

@@ -1,7 +1,6 @@
 package summary
 
 import (
-	"maps"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,7 @@ import (
 // summary costs the same however many pods run. The zero value is empty.
 type Load struct {
 	// counted are the pods that hold resources. A deletion does not tell what was counted.
-	counted map[types.NamespacedName]*corev1.Pod
+	counted map[types.NamespacedName]footprint
 	nodes   map[string]*nodeLoad
 }
 
@@ -27,56 +26,48 @@ type nodeLoad struct {
 // that can change the summary.
 func (l *Load) Set(name types.NamespacedName, pod *corev1.Pod) (changed bool) {
 	if l.counted == nil {
-		l.counted, l.nodes = map[types.NamespacedName]*corev1.Pod{}, map[string]*nodeLoad{}
+		l.counted, l.nodes = map[types.NamespacedName]footprint{}, map[string]*nodeLoad{}
 	}
-	before := l.counted[name]
-	if pod != nil && holdsResources(pod) {
-		l.counted[name] = pod
-	} else {
-		pod = nil
-		delete(l.counted, name)
-	}
-	if before == pod || before != nil && pod != nil && countAlike(before, pod) {
+	before, was := l.counted[name]
+	after, is := footprintOf(pod)
+	if was == is && before.equal(after) {
 		return false
 	}
-	if before != nil {
+	if delete(l.counted, name); was {
 		l.count(before, -1)
 	}
-	if pod != nil {
-		l.count(pod, 1)
+	if is {
+		l.counted[name] = after
+		l.count(after, 1)
 	}
 	return true
 }
 
-func countAlike(a, b *corev1.Pod) bool {
-	return a.Spec.NodeName == b.Spec.NodeName && priority(a) == priority(b) && originOf(a) == originOf(b) &&
-		maps.Equal(amountsOf(requests(a)), amountsOf(requests(b)))
-}
-
-func (l *Load) count(pod *corev1.Pod, sign int) {
-	node, from := l.nodes[pod.Spec.NodeName], originOf(pod)
+func (l *Load) count(pod footprint, sign int) {
+	name, from := pod.node.Value(), pod.from.Value()
+	node := l.nodes[name]
 	if node == nil {
 		node = &nodeLoad{used: map[origin]amounts{}, priorities: map[int32]int{}}
-		l.nodes[pod.Spec.NodeName] = node
+		l.nodes[name] = node
 	}
 	if node.used[from] == nil {
 		node.used[from] = amounts{}
 	}
-	used, requested := node.used[from], amountsOf(requests(pod))
-	requested[corev1.ResourcePods] = 1
-	for name, value := range requested {
-		if used[name] += int64(sign) * value; used[name] == 0 {
-			delete(used, name)
+	used := node.used[from]
+	for _, request := range pod.requests {
+		resource := request.resource.Value()
+		if used[resource] += int64(sign) * request.amount; used[resource] == 0 {
+			delete(used, resource)
 		}
 	}
 	if len(used) == 0 {
 		delete(node.used, from)
 	}
-	if node.priorities[priority(pod)] += sign; node.priorities[priority(pod)] == 0 {
-		delete(node.priorities, priority(pod))
+	if node.priorities[pod.priority] += sign; node.priorities[pod.priority] == 0 {
+		delete(node.priorities, pod.priority)
 	}
 	if len(node.priorities) == 0 {
-		delete(l.nodes, pod.Spec.NodeName)
+		delete(l.nodes, name)
 	}
 }
 

@@ -1,8 +1,10 @@
 package summary
 
 import (
+	"slices"
+	"unique"
+
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
@@ -11,41 +13,41 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-// TrimPod returns what Summarize needs of a pod that is not ours, for a cache
-// to keep in its place.
-func TrimPod(pod *corev1.Pod) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion},
-		Spec: corev1.PodSpec{
-			NodeName:   pod.Spec.NodeName,
-			Priority:   pod.Spec.Priority,
-			Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests(pod)}}},
-		},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase},
-	}
+// footprint is all that a summary needs of a pod. It is small, as a cluster may have 150,000.
+type footprint struct {
+	node     unique.Handle[string]
+	from     unique.Handle[origin]
+	requests []request
+	priority int32
 }
 
-// requests is what the scheduler counts for a pod. The result must not be changed.
-func requests(pod *corev1.Pod) corev1.ResourceList {
-	spec := &pod.Spec
-	// Most pods in the cache are trimmed, and PodRequests makes a dozen maps.
-	if len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && spec.Overhead == nil && spec.Resources == nil &&
-		len(spec.ResourceClaims) == 0 && len(pod.Status.ContainerStatuses) == 0 {
-		return spec.Containers[0].Resources.Requests
+type request struct {
+	resource unique.Handle[corev1.ResourceName]
+	amount   int64
+}
+
+// footprintOf reports false for nil, and for a pod that holds no resources.
+func footprintOf(pod *corev1.Pod) (f footprint, holds bool) {
+	if pod == nil || pod.Spec.NodeName == "" || podstatus.Terminal(&pod.Status) {
+		return f, false
 	}
-	// Where a feature is off, the fields that it reads are empty.
-	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+	// This is what the scheduler counts. Where a feature is off, the fields that it reads are empty.
+	requested := amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
 		UseStatusResources: true,
 		InPlacePodLevelResourcesVerticalScalingEnabled: true,
 		UseDRANodeAllocatableResourceClaimStatus:       true,
-	})
+	}))
+	requested[corev1.ResourcePods] = 1
+	f = footprint{unique.Make(pod.Spec.NodeName), unique.Make(originOf(pod)), make([]request, 0, len(requested)), ptr.Deref(pod.Spec.Priority, 0)}
+	for _, name := range requested.names() {
+		f.requests = append(f.requests, request{unique.Make(name), requested[name]})
+	}
+	return f, true
 }
 
-func holdsResources(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && !podstatus.Terminal(&pod.Status)
+func (f footprint) equal(other footprint) bool {
+	return f.node == other.node && f.from == other.from && f.priority == other.priority && slices.Equal(f.requests, other.requests)
 }
-
-func priority(pod *corev1.Pod) int32 { return ptr.Deref(pod.Spec.Priority, 0) }
 
 // origin is the virtual node that a delegate came through. It is zero for other pods.
 type origin struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,38 +28,19 @@ import (
 const writeInterval = time.Second
 
 // Setup adds to mgr the controller that publishes the summary. It runs on the
-// leader, and reads Pods and Nodes from the manager's cache. The result tells it which
+// leader. The scale must tap the manager's cache of pods. The result tells it which
 // namespaces have published copies.
-func Setup(mgr ctrl.Manager, opts Options) (setPublishing func(namespaces []string), err error) {
+func Setup(mgr ctrl.Manager, scale *Scale, opts Options) (setPublishing func(namespaces []string), err error) {
 	request := ctrl.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.ClusterSummaryName}}
 	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
 		return []ctrl.Request{request}
 	})
-	// An empty cluster has no object whose event would bring the first summary.
-	atStart := source.Func(func(_ context.Context, queue requestQueue) error {
+	weights := source.Func(func(_ context.Context, queue requestQueue) error {
+		scale.observe(func() { queue.Add(request) })
 		queue.Add(request)
 		return nil
 	})
-	p := &publisher{client: mgr.GetClient(), opts: opts}
-	count := func(queue requestQueue, object client.Object, pod *corev1.Pod) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.load.Set(client.ObjectKeyFromObject(object), pod) {
-			queue.Add(request)
-		}
-	}
-	// The controller starts only when these have had every pod.
-	pods := handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, queue requestQueue) {
-			count(queue, e.Object, e.Object.(*corev1.Pod))
-		},
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue requestQueue) {
-			count(queue, e.ObjectNew, e.ObjectNew.(*corev1.Pod))
-		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue requestQueue) {
-			count(queue, e.Object, nil)
-		},
-	}
+	p := &publisher{client: mgr.GetClient(), scale: scale, opts: opts}
 	// Every deletion passes: a node's last state can differ from the one that was counted.
 	nodes := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { return !isVirtual(e.Object.(*corev1.Node)) },
@@ -85,12 +65,13 @@ func Setup(mgr ctrl.Manager, opts Options) (setPublishing func(namespaces []stri
 		WithOptions(controller.Options{
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](writeInterval, 30*time.Second),
 		}).
-		WatchesRawSource(atStart).
+		WatchesRawSource(weights).
 		WatchesRawSource(source.Channel(told, enqueue)).
 		Watches(&v1alpha1.ClusterSummary{}, enqueue).
 		Watches(&storagev1.StorageClass{}, enqueue).
 		Watches(&corev1.Node{}, takeStock, builder.WithPredicates(nodes)).
-		Watches(&corev1.Pod{}, pods).
+		// So the controller starts only when the scale has seen every pod.
+		Watches(&corev1.Pod{}, handler.Funcs{}).
 		Complete(p)
 }
 
@@ -98,10 +79,8 @@ type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 type publisher struct {
 	client client.Client
+	scale  *Scale
 	opts   Options
-
-	mu   sync.Mutex
-	load Load
 
 	// publishing is nil until the first sweep has ended.
 	publishing atomic.Pointer[[]string]
@@ -142,9 +121,7 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if p.last.StorageClasses, err = p.storageClasses(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
-	p.mu.Lock()
-	p.last = Summarize(p.opts, p.last, p.inventory, &p.load, now)
-	p.mu.Unlock()
+	p.scale.read(func(load *Load) { p.last = Summarize(p.opts, p.last, p.inventory, load, now) })
 
 	if exists && equality.Semantic.DeepEqual(summary.Status, p.last) {
 		// Rest as long as that took, so that no stream of events keeps a core busy.

@@ -118,7 +118,7 @@ func TestEmptyPoolsAreRemembered(t *testing.T) {
 	expect(t, "with a node again", []int32{1, 1}, poolSizes(at(emptied, cpu, node("c", "memory=65500Mi nvidia.com/gpu=8", "gpu=h100"))))
 }
 
-func TestTrimPodKeepsTheRequest(t *testing.T) {
+func TestAPodCountsAsItDoesForTheScheduler(t *testing.T) {
 	for want, edit := range map[string]func(*corev1.Pod){
 		"cpu=1": func(*corev1.Pod) {},
 		"cpu=2": func(p *corev1.Pod) { p.Spec.Overhead = resources("cpu=1") },
@@ -128,7 +128,7 @@ func TestTrimPodKeepsTheRequest(t *testing.T) {
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", AllocatedResources: resources("cpu=5")}}
 		},
 	} {
-		expect(t, want, resources(want), requests(TrimPod(TrimPod(pod("a", "cpu=1", edit)))))
+		expect(t, want, false, podChanged(pod("a", want), pod("a", "cpu=1", edit)))
 	}
 }
 

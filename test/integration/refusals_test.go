@@ -122,3 +122,18 @@ func TestTargetThatWillNotReleaseAPodSaysSo(t *testing.T) {
 
 	f.AwaitMessage(f.Submit("pod", fixture.OnlyIn(one)), "No target can take the pod", "pods are frozen here")
 }
+
+func TestAChaperonWhoseNameIsTakenIsRefused(t *testing.T) {
+	f := fixture.Parallel(t)
+	theirs := f.Pod("taken")
+	theirs.Annotations = nil
+	f.Create(one, theirs)
+	chaperon := &v1alpha1.PodChaperon{ObjectMeta: f.Meta(theirs.Name), Spec: v1alpha1.PodChaperonSpec{
+		WhenFull: v1alpha1.WhenFullDecline, Template: runtime.RawExtension{Raw: []byte(`{"spec": {"containers": [{"name": "main", "image": "example.com/app:1"}]}}`)},
+	}}
+	f.CreateForNow(one, chaperon)
+	f.Await(one, chaperon, "is refused", func() error { return fixture.Contains(chaperon.Status.Message, "already exists") })
+	if f.Must(f.Reload(one, theirs)); theirs.DeletionTimestamp != nil {
+		t.Error("the pod that had the name is being deleted")
+	}
+}
