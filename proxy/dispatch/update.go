@@ -31,12 +31,13 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 	if chaperon == nil || chaperon.Status.Phase.Final() || d.echo.Awaited(chaperon) {
 		return nil
 	}
-	pod, deferral := v.Pod, ""
-	if translate.Revision(pod) != chaperon.Spec.Revision {
+	pod, revision, deferral := v.Pod, translate.Revision(v.Pod), ""
+	if revision != chaperon.Spec.Revision {
 		var err error
 		if pod, deferral, err = d.withinCaps(ctx, l, pod, claim); err != nil {
 			return client.IgnoreNotFound(err)
 		}
+		revision = translate.Revision(pod)
 	}
 	if deferral != "" {
 		l.queue.AddAfter(cache.MetaObjectToName(pod), resizeRetry)
@@ -44,7 +45,7 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 	if deferral != v.ResizeDeferred {
 		d.State.ResizeDeferred(pod, deferral)
 	}
-	if revision := translate.Revision(pod); revision != chaperon.Spec.Revision {
+	if revision != chaperon.Spec.Revision {
 		return d.sendUpdate(ctx, l, pod, chaperon, revision)
 	}
 	return nil

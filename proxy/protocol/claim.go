@@ -33,7 +33,7 @@ type Claim struct {
 	StandIns []string `json:"standIns,omitempty"`
 }
 
-// ClaimOf returns the claim that holds for a pod, or nil.
+// ClaimOf returns the claim that holds for a pod, or nil. It must not be modified.
 func ClaimOf(pod *corev1.Pod) *Claim {
 	claim, holds := lastClaim(pod)
 	// If someone else bound the pod, they have taken it out of our hands.
@@ -65,14 +65,14 @@ var parsed = lru.New(2048)
 // parseClaim returns nil for a claim that cannot be read.
 func parseClaim(encoded string) *Claim {
 	if known, ok := parsed.Get(encoded); ok {
-		return new(known.(Claim))
+		return known.(*Claim)
 	}
-	var claim Claim
-	if json.Unmarshal([]byte(encoded), &claim) != nil {
+	claim := &Claim{}
+	if json.Unmarshal([]byte(encoded), claim) != nil {
 		return nil
 	}
 	parsed.Add(encoded, claim)
-	return &claim
+	return claim
 }
 
 func (c *Claim) names(chaperon Chaperon) bool {
