@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,19 +41,22 @@ import (
 // it places pods, lest the first to answer be asked to grow.
 const connectGrace = time.Second
 
-// leader is all that runs only while this replica holds the lease.
+// leader is one term's work. A standby keeps its caches, its state and its sessions current, and starts the rest with the lease.
 type leader struct {
 	declared   client.Reader
+	metadata   metadata.Interface
 	pods       *podcache.Cache
 	fleet      *fleet.Fleet
 	state      *state.State
 	dispatcher *dispatch.Dispatcher
 	policies   *policy.Controller
 	scheduler  *scheduler.Scheduler
+	targets    *targets.Controller
 	// others need only the caches of pods and nodes.
 	others []manager.Runnable
-	// synced is closed when those are complete.
-	synced chan struct{}
+	// These are closed in turn: with the lease, when the standby's work is over, and when the caches are current.
+	elected      <-chan struct{}
+	warm, synced chan struct{}
 }
 
 func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, options Options, cfg *config.KubeSchedulerConfiguration) (err error) {
@@ -59,6 +64,8 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		declared: mgr.GetCache(),
 		pods:     podcache.New(cluster.Client, schedulerconfig.ProfileNames(cfg)),
 		fleet:    fleet.New(cluster.ID, options.WrapTargets),
+		elected:  mgr.Elected(),
+		warm:     make(chan struct{}),
 		synced:   make(chan struct{}),
 	}
 	l.state = state.New(state.Options{Pod: l.pods.Get, HasAgent: func(node string) bool {
@@ -77,6 +84,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if following.Metadata, err = metadata.NewForConfigAndClient(cluster.Config, mgr.GetHTTPClient()); err != nil {
 		return err
 	}
+	l.metadata = following.Metadata
 	follower, err := follow.New(ctx, following)
 	if err != nil {
 		return err
@@ -94,7 +102,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	l.dispatcher, err = dispatch.New(dispatch.Options{
 		Client:          cluster.Client,
 		Informers:       l.pods.Informers,
-		Pods:            l.pods.Proxies,
+		Pods:            l.pods,
 		Recorder:        mgr.GetEventRecorder(names.Proxy),
 		KubeletRecorder: mgr.GetEventRecorder("kubelet"),
 		Fleet:           l.fleet,
@@ -112,15 +120,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err := l.addScheduler(ctx, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
 		return err
 	}
-	bystanders, err := bystander.New(cluster.Client, l.pods)
-	if err != nil {
-		return err
-	}
-	deviceClaims, err := devices.New(cluster.Client, l.pods.Proxies)
-	if err != nil {
-		return err
-	}
-	l.others = append(l.others, l.dispatcher, bystanders, volumes, deviceClaims)
+	l.others = append(l.others, l.dispatcher, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.state)
 		if err != nil {
@@ -134,7 +134,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		return err
 	}
 	nodes := l.pods.Informers.Core().V1().Nodes()
-	err = targets.Setup(ctx, mgr, targets.Options{
+	l.targets, err = targets.Setup(ctx, mgr, targets.Options{
 		Fleet:          l.fleet,
 		Dispatcher:     l.dispatcher,
 		State:          l.state,
@@ -158,10 +158,7 @@ func (l *leader) addScheduler(ctx context.Context, cluster *operator.Cluster, cf
 		return err
 	}
 	// Only proxy pods are cached whole, so every member that is seen counts.
-	statuses, err := podgroup.NewStatusKeeper(groups, members, func([]*corev1.Pod) bool { return true })
-	if err != nil {
-		return err
-	}
+	statuses := podgroup.NewStatusKeeper(groups, members, func([]*corev1.Pod) bool { return true })
 	records := dispatch.NewGangRecords(groups)
 	l.others = append(l.others, statuses, records)
 	l.scheduler, err = scheduler.New(ctx, scheduler.Options{
@@ -171,12 +168,21 @@ func (l *leader) addScheduler(ctx context.Context, cluster *operator.Cluster, cf
 	return err
 }
 
-// Start works until ctx ends.
-func (l *leader) Start(ctx context.Context) error {
+// Warmup fills the caches and opens the sessions while another replica leads. It writes nothing.
+func (l *leader) Warmup(ctx context.Context) error {
 	l.pods.Informers.Start(ctx.Done())
 	l.pods.Informers.WaitForCacheSync(ctx.Done())
-	if !l.dispatcher.WaitForPods(ctx) || !l.policies.WaitForPolicies(ctx) || ctx.Err() != nil {
-		return nil //nolint:nilerr // Shutting down.
+	if l.dispatcher.WaitForPods(ctx) && l.policies.WaitForPolicies(ctx) {
+		l.targets.StandBy(ctx, l.elected)
+		close(l.warm)
+	}
+	return nil
+}
+
+// Start works until ctx ends.
+func (l *leader) Start(ctx context.Context) error {
+	if !l.takeOver(ctx) {
+		return nil
 	}
 	close(l.synced)
 
@@ -192,4 +198,29 @@ func (l *leader) Start(ctx context.Context) error {
 		return l.scheduler.Start(ctx)
 	})
 	return group.Wait()
+}
+
+// takeOver reports true once the state has all that the last leader wrote, or false when ctx ends. A
+// standby's watch may lag, and a cap would then be judged on too few pods.
+func (l *leader) takeOver(ctx context.Context) bool {
+	select {
+	case <-l.warm:
+	case <-ctx.Done():
+		return false
+	}
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		err := l.pods.CatchUp(ctx, l.metadata)
+		if err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot tell whether the cache of pods is current; will try again")
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return false
+	}
+	// The informer's handlers run after its store has changed.
+	for _, pod := range l.pods.ProxyPods() {
+		l.state.PodSeen(cache.MetaObjectToName(pod))
+	}
+	return true
 }

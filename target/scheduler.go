@@ -104,10 +104,7 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 	if err != nil {
 		return nil, err
 	}
-	statuses, err := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
-	if err != nil {
-		return nil, err
-	}
+	statuses := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
 
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: cluster.Client.EventsV1()})
 	scheduler, err := upstream.New(ctx, cluster.Client, informers, dynamicInformers, profile.NewRecorderFactory(broadcaster),

@@ -106,22 +106,26 @@ type StatusKeeper struct {
 
 // NewStatusKeeper returns a keeper for the groups whose pods pass a test. It does
 // not answer a change of status, so it cannot get into a loop with another controller.
-func NewStatusKeeper(groups *Cache, members Members, counted func([]*corev1.Pod) bool) (*StatusKeeper, error) {
+func NewStatusKeeper(groups *Cache, members Members, counted func([]*corev1.Pod) bool) *StatusKeeper {
 	k := &StatusKeeper{groups: groups, members: members, counted: counted, queue: worker.NewQueue[Ref]("pod group statuses")}
 	groups.Observe(func(before, after Group) {
 		if after.Exists() && (!before.Exists() || before.GetGeneration() != after.GetGeneration()) && len(members.Of(after.Ref())) > 0 {
 			k.queue.Add(after.Ref())
 		}
 	})
-	return k, members.Observe(func(ref Ref, before, after *corev1.Pod) {
-		if before == nil || after == nil || before.Status.Phase != after.Status.Phase || before.Spec.NodeName != after.Spec.NodeName {
-			k.queue.AddAfter(ref, gather)
-		}
-	})
+	return k
 }
 
 // Start works until ctx ends.
 func (k *StatusKeeper) Start(ctx context.Context) error {
+	err := k.members.Observe(func(ref Ref, before, after *corev1.Pod) {
+		if before == nil || after == nil || before.Status.Phase != after.Status.Phase || before.Spec.NodeName != after.Spec.NodeName {
+			k.queue.AddAfter(ref, gather)
+		}
+	})
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
 	k.queue.Run(ctx, 1, k.sync)
 	return nil
 }

@@ -8,6 +8,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,10 +32,15 @@ import (
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/state/podcache"
 )
 
-// sourceWorkers bounds the concurrent writes to proxy pods.
-const sourceWorkers = 16
+const (
+	// sourceWorkers bounds the concurrent writes to proxy pods.
+	sourceWorkers = 16
+	// A new leader looks at resumeBatch pods in each resumePause.
+	resumeBatch, resumePause = 16, 2 * time.Millisecond
+)
 
 // Options configure a Dispatcher.
 type Options struct {
@@ -47,8 +53,7 @@ type Options struct {
 	Follower        *follow.Follower
 	Volumes         *volume.Keeper
 	State           *state.State
-	// Pods holds every proxy pod, finished ones too.
-	Pods cache.SharedIndexInformer
+	Pods            *podcache.Cache
 	// Declared reports whether a Target exists for a virtual node, even one that
 	// the fleet has yet to hear of.
 	Declared func(node string) bool
@@ -73,6 +78,8 @@ type Dispatcher struct {
 	echo            echo.Tracker
 	// podsSeen is done once the state has every pod.
 	podsSeen cache.DoneChecker
+	// started is closed when this replica leads. Until then, facts only enter the state.
+	started chan struct{}
 
 	mu    sync.RWMutex
 	lanes map[string]*lane
@@ -84,13 +91,14 @@ func New(options Options) (*Dispatcher, error) {
 	d := &Dispatcher{
 		Options:         options,
 		writer:          podwrite.Writer{Client: options.Client},
-		pods:            corelisters.NewPodLister(options.Pods.GetIndexer()),
+		pods:            corelisters.NewPodLister(options.Pods.Proxies.GetIndexer()),
 		nodes:           core.Nodes().Lister(),
 		namespaces:      core.Namespaces().Lister(),
 		priorityClasses: options.Informers.Scheduling().V1().PriorityClasses().Lister(),
 		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
 		queue:           worker.NewQueue[cache.ObjectName]("proxy pods"),
 		echo:            echo.NewTracker(),
+		started:         make(chan struct{}),
 		lanes:           map[string]*lane{},
 	}
 	options.State.Observe(d.stateChanged)
@@ -107,8 +115,42 @@ func (d *Dispatcher) WaitForPods(ctx context.Context) bool {
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
 	metrics.Lead(d.countWaiting)
+	close(d.started)
+	go d.resume(ctx)
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
+}
+
+func (d *Dispatcher) leads() bool {
+	select {
+	case <-d.started:
+		return true
+	default:
+		return false
+	}
+}
+
+// resume looks at every pod and chaperon once, as the last leader may have left a step undone. It goes in
+// small batches, so that a new pod does not queue behind all that run.
+func (d *Dispatcher) resume(ctx context.Context) {
+	var pending, others []cache.ObjectName
+	for _, pod := range d.Pods.ProxyPods() {
+		if name := cache.MetaObjectToName(pod); protocol.Pending(pod) {
+			pending = append(pending, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	for batch := range slices.Chunk(slices.Concat(pending, d.State.Orphans(), others), resumeBatch) {
+		for _, name := range batch {
+			d.State.PodSeen(name)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(resumePause):
+		}
+	}
 }
 
 // view returns one consistent look at a pod name.
@@ -133,6 +175,9 @@ func (d *Dispatcher) lane(node string) *lane {
 
 // stateChanged queues a pod wherever there may be something to write for it.
 func (d *Dispatcher) stateChanged(c *state.Change) {
+	if !d.leads() {
+		return
+	}
 	if offer := c.Abandoned; offer != nil && d.lane(offer.Node).abandoned(offer.Chaperon) && c.Pod != nil {
 		offerEnded(protocol.View{Pod: c.Pod, Offer: offer, Now: time.Now()}, offer.Node, offer.Chaperon, metrics.OutcomeUnanswered)
 	}

@@ -53,8 +53,23 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 		return nil, nil, err
 	}
 	l := &lane{session: session, outpost: outpost, volumes: volumes, queue: worker.NewQueue[cache.ObjectName]("")}
-	l.workers.Go(func() { outpost.Run(ctx) })
-	l.workers.Go(func() { volumes.Run(ctx) })
+	// With a context that has ended, each of these only frees its queue.
+	whenLeading := func(work func()) {
+		l.workers.Go(func() {
+			select {
+			case <-d.started:
+			case <-ctx.Done():
+			}
+			work()
+		})
+	}
+	whenLeading(func() {
+		for _, namespace := range d.State.NamespacesWithChaperons(session.Node) {
+			outpost.Survey(namespace)
+		}
+		outpost.Run(ctx)
+	})
+	whenLeading(func() { volumes.Run(ctx) })
 	l.timer = time.AfterFunc(time.Hour, l.checkStall)
 	d.mu.Lock()
 	d.lanes[session.Node] = l
@@ -63,10 +78,9 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 	receiver := cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(obj any, fromEarlierSession bool) {
 			chaperon := obj.(*v1alpha1.PodChaperon)
-			if fromEarlierSession {
+			if d.chaperonSeen(l, nil, chaperon); fromEarlierSession && d.leads() {
 				outpost.Survey(chaperon.Namespace)
 			}
-			d.chaperonSeen(l, nil, chaperon)
 		},
 		UpdateFunc: func(before, after any) {
 			d.chaperonSeen(l, before.(*v1alpha1.PodChaperon), after.(*v1alpha1.PodChaperon))
@@ -80,7 +94,7 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 	}
 	return receiver, func() {
 		d.revisit(session.Node)
-		l.workers.Go(func() {
+		whenLeading(func() {
 			l.queue.Run(ctx, laneWorkers, func(ctx context.Context, name cache.ObjectName) error { return d.syncTarget(ctx, l, name) })
 		})
 	}, nil

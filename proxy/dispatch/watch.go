@@ -24,7 +24,7 @@ const (
 
 // watch subscribes to changes in the source.
 func (d *Dispatcher) watch(nodes cache.SharedIndexInformer) error {
-	err := d.Pods.AddIndexers(cache.Indexers{
+	err := d.Pods.Proxies.AddIndexers(cache.Indexers{
 		byClaim: func(obj any) ([]string, error) {
 			if claim := protocol.ClaimOf(obj.(*corev1.Pod)); claim != nil {
 				return []string{claim.Node}, nil
@@ -41,7 +41,7 @@ func (d *Dispatcher) watch(nodes cache.SharedIndexInformer) error {
 	if err != nil {
 		return err
 	}
-	registration, err := d.Pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	registration, err := d.Pods.Proxies.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    d.podSeen,
 		DeleteFunc: d.podSeen,
 		UpdateFunc: func(_, after any) { d.podSeen(after) },
@@ -97,7 +97,7 @@ func (d *Dispatcher) namesAt(node string) []cache.ObjectName {
 
 func (d *Dispatcher) indexed(index, value string) []*corev1.Pod {
 	// The only error is an index that does not exist.
-	objects, _ := d.Pods.GetIndexer().ByIndex(index, value)
+	objects, _ := d.Pods.Proxies.GetIndexer().ByIndex(index, value)
 	pods := make([]*corev1.Pod, len(objects))
 	for i, obj := range objects {
 		pods[i] = obj.(*corev1.Pod)
@@ -117,6 +117,15 @@ func (d *Dispatcher) HasPods(node string) bool {
 // chaperonSeen takes nil for a chaperon that is new, or gone.
 func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) {
 	node, now := l.session.Node, time.Now()
+	if d.leads() {
+		d.report(l, before, after, now)
+	}
+	d.State.ChaperonSeen(node, before, after, now)
+}
+
+// report passes a chaperon's news on to the pace, the metrics and the pod's events.
+func (d *Dispatcher) report(l *lane, before, after *v1alpha1.PodChaperon, now time.Time) {
+	node := l.session.Node
 	if after != nil && after.Status.Phase != "" {
 		l.answered(after.Name)
 	}
@@ -133,5 +142,4 @@ func (d *Dispatcher) chaperonSeen(l *lane, before, after *v1alpha1.PodChaperon) 
 	if before != nil && after != nil {
 		d.passOnEvents(l, state.PodOf(after), before, after)
 	}
-	d.State.ChaperonSeen(node, before, after, now)
 }

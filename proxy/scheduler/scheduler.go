@@ -6,6 +6,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,6 +65,7 @@ type Scheduler struct {
 	// rechecks holds the pods that wait for a time to come.
 	rechecks *worker.Queue[cache.ObjectName]
 	changes  *changes
+	started  atomic.Bool
 }
 
 // New builds the scheduler, which fails for a plugin that cannot be configured.
@@ -117,6 +119,7 @@ func (s *Scheduler) Start(ctx context.Context) error {
 	if err := s.upstream.WaitForHandlersSync(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
+	s.started.Store(true)
 	go s.rechecks.Run(ctx, 1, func(_ context.Context, name cache.ObjectName) error {
 		s.activate(s.podsNamed(name)...)
 		return nil

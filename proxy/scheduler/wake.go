@@ -102,6 +102,9 @@ func (s *Scheduler) watch(core coreinformers.Interface) error {
 }
 
 func (s *Scheduler) stateChanged(change *state.Change) {
+	if !s.started.Load() {
+		return // Every pending pod has yet to have its first cycle.
+	}
 	s.activate(s.podsNamed(change.Undecided...)...)
 	for _, name := range change.NextInLine {
 		s.rechecks.Add(name) // This queue feeds upstream's one pod at a time, so new pods get their turn in between.

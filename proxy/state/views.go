@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/podgroup"
@@ -146,11 +147,20 @@ func (s *State) OfferedTo(node string) (names []cache.ObjectName) {
 	return names
 }
 
-// HasChaperons reports whether a target is known to have a chaperon of ours.
-func (s *State) HasChaperons(node string) bool {
-	return len(s.namesWhere(func(r *record) bool {
+// NamespacesWithChaperons returns those in which a target is known to have a chaperon of ours.
+func (s *State) NamespacesWithChaperons(node string) []string {
+	namespaces := sets.New[string]()
+	for _, name := range s.namesWhere(func(r *record) bool {
 		return slices.ContainsFunc(r.chaperons, func(c protocol.Chaperon) bool { return c.Node == node })
-	})) > 0
+	}) {
+		namespaces.Insert(name.Namespace)
+	}
+	return namespaces.UnsortedList()
+}
+
+// Orphans returns the pod names that have a chaperon, and no pod that has or wants a place.
+func (s *State) Orphans() []cache.ObjectName {
+	return s.namesWhere(func(r *record) bool { return r.entry == nil })
 }
 
 func (s *State) namesWhere(is func(*record) bool) (names []cache.ObjectName) {

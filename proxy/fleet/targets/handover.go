@@ -17,7 +17,7 @@ const deletedNodeAnnotation = "outrigger.dev/deleted-node"
 
 // handover is a virtualnode.Handover in an annotation of the node's target.
 type handover struct {
-	*reconciler
+	*Controller
 	target declared.Target
 }
 

@@ -35,7 +35,8 @@ const (
 	reasonNodeNameTaken = "NodeNameTaken"
 )
 
-type reconciler struct {
+// Controller keeps the fleet and the virtual nodes as the targets declare them.
+type Controller struct {
 	Options
 	lifetime context.Context
 	client   client.Client
@@ -44,7 +45,8 @@ type reconciler struct {
 	leadingSince func() time.Time
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+// Reconcile takes the name of a virtual node.
+func (r *Controller) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	result, err := r.reconcile(ctx, request.Name)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil // A cache is behind.
@@ -52,7 +54,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return result, err
 }
 
-func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, error) {
+func (r *Controller) reconcile(ctx context.Context, node string) (ctrl.Result, error) {
 	select {
 	case <-r.Synced:
 	case <-ctx.Done():
@@ -75,9 +77,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if r.Fleet.Get(node) == nil {
-		metrics.Expect(node)
-	}
+	metrics.Expect(node)
 	r.Fleet.Set(r.lifetime, r.memberOf(target), access)
 	state, now := r.Fleet.Get(node), time.Now()
 	if deleted && r.drained(state, now) {
@@ -113,7 +113,7 @@ func (r *reconciler) reconcile(ctx context.Context, node string) (ctrl.Result, e
 
 // enrol gives a target its finalizer and the name of its source, and returns the way in.
 // A restored source has none, so it does no harm beside its original.
-func (r *reconciler) enrol(ctx context.Context, target declared.Target) (fleet.Access, error) {
+func (r *Controller) enrol(ctx context.Context, target declared.Target) (fleet.Access, error) {
 	access, err := r.keyring.accessTo(ctx, target)
 	if err != nil {
 		return access, err
@@ -133,7 +133,7 @@ func (r *reconciler) enrol(ctx context.Context, target declared.Target) (fleet.A
 	})
 }
 
-func (r *reconciler) memberOf(target declared.Target) fleet.Member {
+func (r *Controller) memberOf(target declared.Target) fleet.Member {
 	member := fleet.Member{
 		Node:      target.Node(),
 		Name:      target.GetName(),
@@ -149,7 +149,7 @@ func (r *reconciler) memberOf(target declared.Target) fleet.Member {
 	return member
 }
 
-func (r *reconciler) describe(target declared.Target, state *fleet.State, now time.Time) *virtualnode.Target {
+func (r *Controller) describe(target declared.Target, state *fleet.State, now time.Time) *virtualnode.Target {
 	described := &virtualnode.Target{
 		Node:      state.Node,
 		Name:      state.Name,
@@ -175,26 +175,30 @@ func (r *reconciler) describe(target declared.Target, state *fleet.State, now ti
 
 // drained reports whether a deleted target has nothing left to wait for. The
 // dispatcher ends its pods in bounded time, whatever the cluster does.
-func (r *reconciler) drained(state *fleet.State, now time.Time) bool {
+func (r *Controller) drained(state *fleet.State, now time.Time) bool {
 	if r.Dispatcher.HasPods(state.Node) {
 		return false
 	}
 	// What is left there cannot be seen during an outage, which may be a short one.
 	unreachable := state.Problem != nil && state.Problem.Reason == fleet.ReasonUnreachable
 	outage := unreachable && state.ClusterID != "" && now.Sub(state.FailingSince) < r.SilenceTimeout
-	unswept := r.State.HasChaperons(state.Node) || r.Dispatcher.Follower.HasCopies(state.Node) || r.Dispatcher.Volumes.HasProvisional(state.Node) ||
+	unswept := len(r.State.NamespacesWithChaperons(state.Node)) > 0 || r.Dispatcher.Follower.HasCopies(state.Node) || r.Dispatcher.Volumes.HasProvisional(state.Node) ||
 		state.Connecting() || outage
 	return !unswept || now.Sub(state.DrainingSince) >= r.Dispatcher.DrainTimeout
 }
 
-func (r *reconciler) remove(ctx context.Context, node string) error {
-	r.Fleet.Remove(node)
-	r.keyring.forget(node)
-	metrics.Forget(node)
+func (r *Controller) remove(ctx context.Context, node string) error {
+	r.forget(node)
 	return r.Nodes.Remove(ctx, node)
 }
 
-func (r *reconciler) patch(ctx context.Context, target declared.Target, edit func()) error {
+func (r *Controller) forget(node string) {
+	r.Fleet.Remove(node)
+	r.keyring.forget(node)
+	metrics.Forget(node)
+}
+
+func (r *Controller) patch(ctx context.Context, target declared.Target, edit func()) error {
 	before := target.DeepCopyObject().(client.Object)
 	if edit(); equality.Semantic.DeepEqual(before, target.Object) {
 		return nil
@@ -202,7 +206,7 @@ func (r *reconciler) patch(ctx context.Context, target declared.Target, edit fun
 	return r.client.Patch(ctx, target.Object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
-func (r *reconciler) report(ctx context.Context, target declared.Target, state *fleet.State, problem *fleet.Problem) error {
+func (r *Controller) report(ctx context.Context, target declared.Target, state *fleet.State, problem *fleet.Problem) error {
 	before := target.Status.DeepCopy()
 	ready := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: target.GetGeneration(),

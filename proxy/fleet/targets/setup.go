@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,7 +15,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -50,12 +50,11 @@ type Options struct {
 }
 
 // Setup adds the controller to the manager. Connections last until ctx ends.
-// A request names a virtual node.
-func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, options Options) (*Controller, error) {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
-		return err
+		return nil, err
 	}
-	r := &reconciler{
+	r := &Controller{
 		Options:      options,
 		lifetime:     ctx,
 		leadingSince: sync.OnceValue(time.Now),
@@ -65,34 +64,29 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	nodeOfTarget := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{requestFor(declared.Of(obj).Node())}
 	})
-	// The channel is read without pause from before the first session begins.
-	rejections := make(chan event.TypedGenericEvent[string])
-	options.State.Observe(func(c *state.Change) {
-		if c.Rejects != "" {
-			select {
-			case rejections <- event.TypedGenericEvent[string]{Object: c.Rejects}:
-			case <-ctx.Done():
-			}
+	// A standby has no queue. A new leader begins with every target.
+	var queue atomic.Pointer[workqueue.TypedRateLimitingInterface[ctrl.Request]]
+	revisit := func(node string) {
+		if q := queue.Load(); q != nil && node != "" {
+			(*q).Add(requestFor(node))
+		}
+	}
+	options.State.Observe(func(c *state.Change) { revisit(c.Rejects) })
+	options.Fleet.Observe(func(_, after *fleet.State) {
+		if after != nil {
+			revisit(after.Node)
 		}
 	})
-	return ctrl.NewControllerManagedBy(mgr).
+	return r, ctrl.NewControllerManagedBy(mgr).
 		Named("target").
 		Watches(&v1alpha1.ClusterTarget{}, nodeOfTarget).
 		Watches(&v1alpha1.Target{}, nodeOfTarget).
 		WatchesMetadata(secretMetadata(), handler.EnqueueRequestsFromMapFunc(r.usersOfSecret)).
 		WatchesRawSource(&source.Informer{Informer: options.NodeInformer, Handler: &handler.EnqueueRequestForObject{}}).
-		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-			// No state changes before the first reconcile, which waits for this.
-			options.Fleet.Observe(func(_, after *fleet.State) {
-				if after != nil {
-					queue.Add(requestFor(after.Node))
-				}
-			})
+		WatchesRawSource(source.Func(func(_ context.Context, q workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+			queue.Store(&q)
 			return nil
 		})).
-		WatchesRawSource(source.Channel(rejections, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, node string) []ctrl.Request {
-			return []ctrl.Request{requestFor(node)}
-		}))).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   30 * time.Second,
@@ -101,7 +95,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Complete(r)
 }
 
-func (r *reconciler) usersOfSecret(ctx context.Context, secret client.Object) []ctrl.Request {
+func (r *Controller) usersOfSecret(ctx context.Context, secret client.Object) []ctrl.Request {
 	users, err := declared.List(ctx, r.client, client.MatchingFields{bySecret: client.ObjectKeyFromObject(secret).String()})
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot find the targets that use a Secret", "secret", client.ObjectKeyFromObject(secret))

@@ -36,27 +36,30 @@ var unmeetable = resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Re
 
 // Controller looks after the proxy pods that have claims.
 type Controller struct {
-	client kubernetes.Interface
-	pods   corelisters.PodLister
-	queue  *worker.Queue[cache.ObjectName]
+	client  kubernetes.Interface
+	proxies cache.SharedIndexInformer
+	pods    corelisters.PodLister
+	queue   *worker.Queue[cache.ObjectName]
 }
 
 // New returns a Controller that follows the proxy pods.
-func New(client kubernetes.Interface, proxies cache.SharedIndexInformer) (*Controller, error) {
-	c := &Controller{client: client, pods: corelisters.NewPodLister(proxies.GetIndexer()), queue: worker.NewQueue[cache.ObjectName]("device claims")}
+func New(client kubernetes.Interface, proxies cache.SharedIndexInformer) *Controller {
+	return &Controller{client: client, proxies: proxies, pods: corelisters.NewPodLister(proxies.GetIndexer()), queue: worker.NewQueue[cache.ObjectName]("device claims")}
+}
+
+// Start works until ctx ends.
+func (c *Controller) Start(ctx context.Context) error {
 	enqueue := func(obj any) { c.queue.Add(cache.MetaObjectToName(obj.(*corev1.Pod))) }
-	_, err := proxies.AddEventHandler(cache.FilteringResourceEventHandler{
+	_, err := c.proxies.AddEventHandler(cache.FilteringResourceEventHandler{
 		FilterFunc: func(obj any) bool {
 			pod, ok := obj.(*corev1.Pod)
 			return ok && len(pod.Spec.ResourceClaims) > 0 && cmp.Or(pod.Spec.NodeName, pod.Status.NominatedNodeName) != ""
 		},
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: enqueue},
 	})
-	return c, err
-}
-
-// Start works until ctx ends.
-func (c *Controller) Start(ctx context.Context) error {
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
 	c.queue.Run(ctx, 2, c.sync)
 	return nil
 }

@@ -78,9 +78,6 @@ func New(options Options) (*Keeper, error) {
 		Options: options, claims: claims.Lister(), claimIndex: claims.Informer().GetIndexer(), queue: worker.NewQueue[cache.ObjectName]("claims"),
 		giveUpAt: map[cache.ObjectName]time.Time{}, remotes: map[string]*Remote{},
 	}
-	_, claimsErr := claims.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: k.claimSeen, UpdateFunc: func(_, obj any) { k.claimSeen(obj) }, DeleteFunc: k.claimSeen,
-	})
 	indexErr := options.LocalPods.AddIndexers(cache.Indexers{byClaim: func(obj any) (keys []string, _ error) {
 		pod := obj.(*corev1.Pod)
 		for _, name := range ClaimNames(pod) {
@@ -88,13 +85,7 @@ func New(options Options) (*Keeper, error) {
 		}
 		return keys, nil
 	}})
-	_, podsErr := options.LocalPods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
-		pod := obj.(*corev1.Pod)
-		for _, name := range ClaimNames(pod) {
-			k.queue.Add(cache.NewObjectName(pod.Namespace, name))
-		}
-	}})
-	return k, errors.Join(claimsErr, indexErr, podsErr, claims.Informer().AddIndexers(cache.Indexers{byReleased: releasedKeys}))
+	return k, errors.Join(indexErr, claims.Informer().AddIndexers(cache.Indexers{byReleased: releasedKeys}))
 }
 
 func (k *Keeper) claimSeen(obj any) {
@@ -120,6 +111,18 @@ func (k *Keeper) remoteAt(node string) *Remote {
 
 // Start works until ctx ends.
 func (k *Keeper) Start(ctx context.Context) error {
+	_, claimsErr := k.Informers.Core().V1().PersistentVolumeClaims().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: k.claimSeen, UpdateFunc: func(_, obj any) { k.claimSeen(obj) }, DeleteFunc: k.claimSeen,
+	})
+	_, podsErr := k.LocalPods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(obj any) {
+		pod := obj.(*corev1.Pod)
+		for _, name := range ClaimNames(pod) {
+			k.queue.Add(cache.NewObjectName(pod.Namespace, name))
+		}
+	}})
+	if err := errors.Join(claimsErr, podsErr); err != nil && ctx.Err() == nil {
+		return err
+	}
 	k.queue.Run(ctx, 1, k.sync)
 	return nil
 }

@@ -33,6 +33,8 @@ type Cache struct {
 	Bystanders cache.SharedIndexInformer
 	// Local shows the other pods that wait for a node and mount a claim, with only those claims.
 	Local cache.SharedIndexInformer
+
+	isProxy func(*corev1.Pod) bool
 }
 
 // New returns a cache for a scheduler with the given profiles.
@@ -46,6 +48,7 @@ func New(client kubernetes.Interface, profiles []string) *Cache {
 	pods := coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
 	relatives := newSiblings()
 	c := &Cache{
+		isProxy:    isProxy,
 		Proxies:    &filtered{pods, isProxy},
 		Bystanders: &filtered{pods, isBystander},
 		Local:      &filtered{pods, WaitsLocally},
@@ -80,6 +83,16 @@ func (c *Cache) Get(name cache.ObjectName) *corev1.Pod {
 	obj, _, _ := c.Proxies.GetStore().GetByKey(name.String())
 	pod, _ := obj.(*corev1.Pod)
 	return pod
+}
+
+// ProxyPods returns those that Proxies shows, in no order.
+func (c *Cache) ProxyPods() (pods []*corev1.Pod) {
+	for _, obj := range c.Proxies.GetStore().List() {
+		if pod := obj.(*corev1.Pod); c.isProxy(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 // NodeOf returns the node that a pod is bound to or, for a DaemonSet's, made for.

@@ -5,6 +5,7 @@ package bystander
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,38 +31,45 @@ const (
 // Controller stands in for a kubelet, for bystanders only.
 type Controller struct {
 	writer podwrite.Writer
+	cache  *podcache.Cache
 	pods   corelisters.PodLister
 	nodes  corelisters.NodeLister
 	queue  *worker.Queue[cache.ObjectName]
 }
 
 // New returns a Controller that follows the cache.
-func New(client kubernetes.Interface, pods *podcache.Cache) (*Controller, error) {
-	nodes := pods.Informers.Core().V1().Nodes()
-	c := &Controller{
+func New(client kubernetes.Interface, pods *podcache.Cache) *Controller {
+	return &Controller{
 		writer: podwrite.Writer{Client: client},
+		cache:  pods,
 		pods:   corelisters.NewPodLister(pods.Bystanders.GetIndexer()),
-		nodes:  nodes.Lister(),
+		nodes:  pods.Informers.Core().V1().Nodes().Lister(),
 		queue:  worker.NewQueue[cache.ObjectName]("bystanders"),
 	}
+}
+
+func (c *Controller) watch() error {
 	enqueue := func(obj any) { c.queue.Add(cache.MetaObjectToName(obj.(*corev1.Pod))) }
-	_, err := pods.Bystanders.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }})
-	if err != nil {
-		return nil, err
-	}
 	// A pod can reach the cache before its node does.
-	_, err = nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(node any) {
-		for _, pod := range pods.Bystanders.GetStore().List() {
-			if podcache.NodeOf(pod.(*corev1.Pod)) == node.(*corev1.Node).Name {
-				enqueue(pod)
+	_, nodesErr := c.cache.Informers.Core().V1().Nodes().Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{AddFunc: func(node any, atStart bool) {
+		if atStart {
+			return
+		}
+		for _, obj := range c.cache.Bystanders.GetStore().List() {
+			if podcache.NodeOf(obj.(*corev1.Pod)) == node.(*corev1.Node).Name {
+				enqueue(obj)
 			}
 		}
 	}})
-	return c, err
+	_, podsErr := c.cache.Bystanders.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }})
+	return errors.Join(podsErr, nodesErr)
 }
 
 // Start works until ctx ends.
 func (c *Controller) Start(ctx context.Context) error {
+	if err := c.watch(); err != nil && ctx.Err() == nil {
+		return err
+	}
 	c.queue.Run(ctx, workers, func(ctx context.Context, name cache.ObjectName) error {
 		if err := c.sync(ctx, name); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			return err

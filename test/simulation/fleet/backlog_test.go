@@ -37,7 +37,7 @@ func (w *world) haveStarted(pods ...string) func() bool {
 	return func() bool { return !slices.ContainsFunc(pods, func(pod string) bool { return w.where[pod] == "" }) }
 }
 
-func (w *world) usePolicy(spec string) {
+func (w *world) usePolicy(spec string) *v1alpha1.PlacementPolicy {
 	object := &v1alpha1.PlacementPolicy{ObjectMeta: inTeam("policy")}
 	if err := yaml.UnmarshalStrict([]byte(spec), &object.Spec); err != nil {
 		w.Fatal(err)
@@ -47,8 +47,9 @@ func (w *world) usePolicy(spec string) {
 		tier.WhenFull, w.targets[i].maxPods = cmp.Or(tier.WhenFull, v1alpha1.WhenFullDecline), int(ptr.Deref(tier.MaxPods, 0))
 		tier.Name, tier.TargetSelector = w.targets[i].Name, &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.TargetLabel: w.targets[i].Name}}
 	}
-	apiserver.Create(w.source.Cluster, object)
+	object = apiserver.Create(w.source.Cluster, object)
 	w.pass(time.Second)
+	return object
 }
 
 func TestABacklogWaitsAtNoCostAndIsServedInOrder(t *testing.T) {

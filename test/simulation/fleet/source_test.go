@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/transport"
 	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/names"
@@ -40,8 +41,12 @@ func newSource(w *world) *source {
 // lead starts a leader that knows only what is stored.
 func (s *source) lead() {
 	s.stopLeader()
-	s.stopLeader = s.w.start(s.Cluster, func(ctx context.Context, cluster *operator.Cluster) error {
-		return proxy.Lead(ctx, cluster, proxy.Options{Flags: flags, SilenceTimeout: 40 * time.Second, DrainTimeout: 10 * time.Minute, WrapTargets: s.w.connect})
+	s.stopLeader = s.runProxy(flags, s.w.connect)
+}
+
+func (s *source) runProxy(flags operator.Flags, connect transport.WrapperFunc) (stop func()) {
+	return s.w.start(s.Cluster, connect, func(ctx context.Context, cluster *operator.Cluster) error {
+		return proxy.Lead(ctx, cluster, proxy.Options{Flags: flags, SilenceTimeout: 40 * time.Second, DrainTimeout: 10 * time.Minute, WrapTargets: connect})
 	})
 }
 

@@ -55,7 +55,7 @@ func newTarget(w *world, name string) *target {
 	for _, role := range []string{"outrigger-source", "outrigger-source-reader"} {
 		apiserver.Create(t.Cluster, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: role}})
 	}
-	w.start(t.Cluster, func(ctx context.Context, cluster *operator.Cluster) error {
+	w.start(t.Cluster, w.connect, func(ctx context.Context, cluster *operator.Cluster) error {
 		return agent.RunAgentIn(ctx, cluster, flags, classes.Policy{})
 	})
 	return t

@@ -25,6 +25,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -104,9 +105,9 @@ func (w *world) connect(http.RoundTripper) http.RoundTripper { return w.network 
 var flags = operator.Flags{Namespace: "outrigger-system", HealthAddr: "0", MetricsAddr: "0", PprofAddr: "0"}
 
 // start runs a program in a cluster until the test ends, or the result is called.
-func (w *world) start(c *apiserver.Cluster, program func(context.Context, *operator.Cluster) error) (stop func()) {
+func (w *world) start(c *apiserver.Cluster, connect transport.WrapperFunc, program func(context.Context, *operator.Cluster) error) (stop func()) {
 	system, _ := apiserver.Get(c, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
-	config := &rest.Config{Host: "https://" + c.Name, QPS: -1, WrapTransport: w.connect}
+	config := &rest.Config{Host: "https://" + c.Name, QPS: -1, WrapTransport: connect}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
