@@ -52,37 +52,6 @@ func TestStockOutMovesThePodAndIsRemembered(t *testing.T) {
 	f.AwaitRunningIn(f.Submit("second", f.NeedsDevice(), fixture.OnlyIn(one, two)), two)
 }
 
-func TestPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
-	f := fixture.Alone(t)
-	autoscaleDevices(f, one, two)
-	one.Autoscaler.SetStock(lab.OutOfStock)
-	two.Autoscaler.SetStock(lab.OutOfStock)
-
-	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, two))
-	f.AwaitMessage(pod, "Still waiting for "+two.Name, one.Name+": ", "its autoscaler says")
-	one.Autoscaler.SetStock(lab.InStock)
-	f.AwaitRunningIn(pod, one)
-}
-
-func TestOnlyTargetKeepsItsCandidate(t *testing.T) {
-	f := fixture.Alone(t)
-	autoscaleDevices(f, one)
-	one.Autoscaler.SetStock(lab.OutOfStock)
-	f.EditTarget(one, withTimeout(time.Second))
-
-	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one))
-	_, candidate := f.AwaitCandidate(pod)
-	f.AwaitMessage(pod, "Still waiting for "+one.Name, "scaleUp.timeout ran out")
-	awaitChaperon(f, one, func(chaperon *v1alpha1.PodChaperon) bool {
-		return chaperon.Status.ScaleUp != nil && chaperon.Status.ScaleUp.Outlook == v1alpha1.ScaleUpCannot
-	})
-
-	one.Autoscaler.SetStock(lab.InStock)
-	if delegate := f.AwaitRunningIn(pod, one); delegate.UID != candidate.UID {
-		t.Error("the candidate was made anew")
-	}
-}
-
 func TestRoomElsewhereWinsOverAScaleUp(t *testing.T) {
 	f := fixture.Parallel(t)
 	pod := f.Submit("train", f.NeedsDevice(), fixture.OnlyIn(one, three))

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,4 +35,33 @@ func TestAnOrderIsWaitedForUntilADeadlineThatSurvivesARestart(t *testing.T) {
 		w.until(10*time.Second, "it moves on", func() bool { return len(w.targets[1].unbound) == 1 })
 		w.until(5*time.Minute, "it starts", w.haveStarted(pod))
 	})
+}
+
+func TestAPodGoesRoundAgainWhenAllHaveFailed(t *testing.T) {
+	each(t, 2, func(w *world) {
+		w.allOutOfStock()
+		pod := w.source.submit(job{pods: 1})[0]
+		w.until(5*time.Minute, "it names both failures", w.says(pod, "Still waiting for target-2", "target-1: ", "its autoscaler says"))
+		w.targets[0].cloud.outOfStock = false
+		w.until(30*time.Minute, "it starts", w.haveStarted(pod))
+	})
+}
+
+func TestTheOnlyTargetKeepsItsCandidate(t *testing.T) {
+	each(t, 1, func(w *world) {
+		w.targets[0].cloud.neverDelivers = true
+		pod := w.source.submit(job{pods: 1})[0]
+		w.until(16*time.Minute, "it says that time is up", w.says(pod, "Still waiting for target-1", "scaleUp.timeout ran out"))
+		w.pass(time.Hour)
+		w.targets[0].cloud.neverDelivers = false
+		if w.until(time.Minute, "it starts", w.haveStarted(pod)); w.candidacies[pod] != 1 {
+			w.Errorf("it has had %d candidates", w.candidacies[pod])
+		}
+	})
+}
+
+func (w *world) says(pod string, parts ...string) func() bool {
+	return func() bool {
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(w.source.message(pod), part) })
+	}
 }
