@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/test/lab"
 )
 
@@ -59,7 +63,48 @@ func measureScale(ctx context.Context, r *rig) error {
 	if err := r.checkPeak(ctx, "The proxy's peak resident memory, MB"); err != nil {
 		return err
 	}
+	if err := r.checkTakeovers(ctx); err != nil {
+		return err
+	}
 	return r.checkRestarts(ctx)
+}
+
+func (r *rig) checkTakeovers(ctx context.Context) error {
+	var took series
+	for range r.runs {
+		one, err := r.takeOver(ctx)
+		if err != nil {
+			return err
+		}
+		took = append(took, one.Seconds())
+	}
+	r.check("From a standby's taking the lease until a new pod runs, s", took, atMost(1))
+	return nil
+}
+
+// takeOver kills the leading proxy, and times a pod that waits for the next.
+func (r *rig) takeOver(ctx context.Context) (time.Duration, error) {
+	leader, err := r.Source.Leader(ctx, lab.Proxy)
+	if err := cmp.Or(err, r.awaitIdle(ctx)); err != nil {
+		return 0, err
+	}
+	b, err := r.newBatch(ctx, r.proxied, 1)
+	if err != nil {
+		return 0, err
+	}
+	defer b.stop()
+	if err := cmp.Or(r.Source.Kill(leader), lab.WaitFor(ctx, "the webhook", func(ctx context.Context) error { return b.submit(ctx, 0) })); err != nil {
+		return 0, err
+	}
+	running, err := b.nextArrival(ctx)
+	if err != nil {
+		return 0, err
+	}
+	lease, err := r.clients[r.Source].CoordinationV1().Leases(lab.Namespace).Get(ctx, names.Proxy, metav1.GetOptions{})
+	if err != nil {
+		return 0, err
+	}
+	return running.Sub(lease.Spec.AcquireTime.Time), r.Source.Start(ctx, leader)
 }
 
 func (r *rig) checkPeak(ctx context.Context, measure string) error {

@@ -81,7 +81,7 @@ func cpuTime(pid int) (_ time.Duration, alive bool) {
 	return time.Duration(stat.CPUTime() * float64(time.Second)), err == nil
 }
 
-// memory is that of the leading proxy, in megabytes.
+// memory is that of a leader, in megabytes.
 type memory struct {
 	// live is its heap and stacks after a collection, and peak the most that was ever resident.
 	live, peak float64
@@ -89,20 +89,24 @@ type memory struct {
 
 var liveBytes = regexp.MustCompile(`(?m)^# (?:HeapAlloc|Stack) = (\d+)`)
 
-func (r *rig) memory(ctx context.Context) (m memory, err error) {
-	leader, err := r.Source.Leader(ctx, lab.Proxy)
+func (r *rig) memory(ctx context.Context) (memory, error) {
+	return r.memoryOf(ctx, r.Source, lab.Proxy)
+}
+
+func (r *rig) memoryOf(ctx context.Context, cluster *lab.Cluster, component string) (m memory, err error) {
+	leader, err := cluster.Leader(ctx, component)
 	if err != nil {
 		return m, err
 	}
 	var profile []byte
 	// What a sync.Pool holds survives one collection.
 	for range 2 {
-		if profile, err = fetch(ctx, r.Source.ProfileURL(leader)+"/heap?gc=1&debug=1"); err != nil {
+		if profile, err = fetch(ctx, cluster.ProfileURL(leader)+"/heap?gc=1&debug=1"); err != nil {
 			return m, err
 		}
 	}
 	if r.profile {
-		if err := os.WriteFile(filepath.Join(r.out, "proxy-heap.txt"), profile, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(r.out, component+"-heap.txt"), profile, 0o644); err != nil {
 			return m, err
 		}
 	}
@@ -110,7 +114,7 @@ func (r *rig) memory(ctx context.Context) (m memory, err error) {
 		bytes, _ := strconv.ParseFloat(string(match[1]), 64) // They are digits.
 		m.live += bytes / 1e6
 	}
-	pids := r.Source.PIDs(leader)
+	pids := cluster.PIDs(leader)
 	if len(pids) == 0 || m.live == 0 {
 		return m, fmt.Errorf("the memory of %s cannot be read", leader)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -62,6 +63,14 @@ func (r *rig) awaitQuiet(ctx context.Context) error {
 	return lab.WaitFor(ctx, "the writes to stop", func(ctx context.Context) error {
 		counted, err := r.writesDuring(ctx, func() error { return nil })
 		return cmp.Or(err, fixture.Want(counted.total() == 0, "%v", counted))
+	})
+}
+
+// awaitIdle waits until our processes have worked through what they were sent.
+func (r *rig) awaitIdle(ctx context.Context) error {
+	return lab.WaitFor(ctx, "our processes to rest", func(ctx context.Context) error {
+		cpu, err := r.cpuDuring(func() error { return sleep(ctx, 3*time.Second) })
+		return cmp.Or(err, fixture.Want(cpu.ours() < cpu.over/20, "they used %s in %s", cpu.ours(), cpu.over))
 	})
 }
 
