@@ -2,7 +2,6 @@ package apiclient
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 
@@ -53,27 +52,35 @@ func (c *Client) listWatch(resource, namespace, selector string, empty func() ru
 // times, to frame it and to find out its kinds.
 type events struct {
 	body   io.Closer
-	stream *json.Decoder
+	stream exactjson.Decoder
 	empty  func() runtime.Object
 }
 
 func newEvents(body io.ReadCloser, empty func() runtime.Object) *events {
-	return &events{body, json.NewDecoder(body), empty}
+	return &events{body, exactjson.NewDecoderCaseSensitivePreserveInts(body), empty}
 }
 
 func (e *events) Decode() (watch.EventType, runtime.Object, error) {
-	var event struct {
-		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
+	event := struct {
+		Type   eventType      `json:"type"`
+		Object runtime.Object `json:"object"`
+	}{Object: e.empty()}
+	event.Type.onError = func() { event.Object = &metav1.Status{} }
+	err := e.stream.Decode(&event)
+	return event.Type.EventType, event.Object, err
+}
+
+// eventType lets an event be decoded in one pass. An API server writes it before the object.
+type eventType struct {
+	watch.EventType
+	onError func()
+}
+
+func (t *eventType) UnmarshalText(text []byte) error {
+	if t.EventType = watch.EventType(text); t.EventType == watch.Error {
+		t.onError()
 	}
-	if err := e.stream.Decode(&event); err != nil {
-		return "", nil, err
-	}
-	object := e.empty()
-	if event.Type == watch.Error {
-		object = &metav1.Status{}
-	}
-	return event.Type, object, exactjson.UnmarshalCaseSensitivePreserveInts(event.Object, object)
+	return nil
 }
 
 func (e *events) Close() {

@@ -16,8 +16,8 @@ import (
 func TestEvents(t *testing.T) {
 	stream := newEvents(io.NopCloser(strings.NewReader(`
 {"type": "MODIFIED", "object": {"metadata": {"name": "a"}, "status": {"phase": "Held", "PHASE": "Bound"}}}
-{"object": {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410},
- "type": "ERROR"}
+{"type": "ERROR",
+ "object": {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}}
 {"type": "ADDED", "object": {"metadata"`)), func() runtime.Object { return &v1alpha1.PodChaperon{} })
 
 	kind, object, err := stream.Decode()

@@ -9,6 +9,7 @@ import (
 
 func measureBursts(ctx context.Context, r *rig) error {
 	var plain, proxied []burst
+	var writes series
 	add := func(to *[]burst, way route) error {
 		b, err := r.allAtOnce(ctx, way, r.burst)
 		if *to = append(*to, b); err != nil {
@@ -21,8 +22,14 @@ func measureBursts(ctx context.Context, r *rig) error {
 		if err := add(&plain, route{clusters: r.Targets}); err != nil {
 			return err
 		}
-		if err := r.profiled(ctx, fmt.Sprint("burst-", run+1), func() error { return add(&proxied, r.proxied) }); err != nil {
+		counted, err := r.writesDuring(ctx, func() error {
+			return r.profiled(ctx, fmt.Sprint("burst-", run+1), func() error { return add(&proxied, r.proxied) })
+		})
+		if err != nil {
 			return err
+		}
+		if writes = append(writes, counted.total()/float64(r.burst)); run == r.runs-1 {
+			r.attach("The writes of the last burst", counted.table(r.burst))
 		}
 	}
 
@@ -34,6 +41,7 @@ func measureBursts(ctx context.Context, r *rig) error {
 	r.check("Our CPU time ÷ the API servers'", each(proxied, func(b burst) float64 {
 		return b.cpu.ours().Seconds() / b.cpu.of[lab.APIServer].Seconds()
 	}), atMost(0.25))
+	r.note("Writes for each pod of a burst", writes)
 	r.note("Our CPU time for each pod of a burst, ms", each(proxied, burst.ownCPU))
 
 	for _, process := range []string{lab.APIServer, etcd, lab.Proxy, lab.Agent, lab.Kwok, lab.ControllerManager, lab.Scheduler, driver} {
