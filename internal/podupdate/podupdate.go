@@ -42,8 +42,11 @@ func Of(meta *metav1.ObjectMeta, spec *corev1.PodSpec) State {
 		Images: map[string]string{}, Resources: map[string]corev1.ResourceRequirements{},
 		PodResources: spec.Resources, EphemeralContainers: spec.EphemeralContainers, Tolerations: spec.Tolerations,
 	}
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		s.Images[container.Name], s.Resources[container.Name] = container.Image, container.Resources
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			s.Images[container.Name], s.Resources[container.Name] = container.Image, container.Resources
+		}
 	}
 	return s
 }

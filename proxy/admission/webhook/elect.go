@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	strictjson "sigs.k8s.io/json"
 
+	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
@@ -32,7 +33,12 @@ func (o Options) electing(wanted func(*corev1.Pod) bool) admission.HandlerFunc {
 		if request.Operation != admissionv1.Create || !wanted(pod) && !isCopy(pod) {
 			return admission.Allowed("")
 		}
-		response := edit(pod, func() error { return o.elect(ctx, request.Namespace, pod) })
+		response := edit(pod, func() error {
+			if err := o.elect(ctx, request.Namespace, pod); err != nil || len(request.Object.Raw) < surelyFits {
+				return err
+			}
+			return checkSize(pod)
+		})
 		// Not a denial: a newer API server may give every pod such a field by default.
 		for _, field := range unknown {
 			response = response.WithWarnings(field.Error() + ": it is newer than this Outrigger, and will not reach the target")
@@ -68,6 +74,13 @@ func (o Options) elect(ctx context.Context, namespace string, pod *corev1.Pod) e
 	if !again {
 		tracing.Admit(&pod.ObjectMeta, namespace, began)
 	}
+	return nil
+}
+
+// surelyFits is the size of a request below which no translation can make the pod too large.
+const surelyFits = sizes.Template / 32
+
+func checkSize(pod *corev1.Pod) error {
 	template, err := translate.Template(pod)
 	if err == nil {
 		_, err = translate.Encode(template)
