@@ -37,9 +37,13 @@ import (
 	"outrigger.dev/outrigger/proxy/virtualnode/kubeletapi"
 )
 
-// connectGrace is how long a new leader waits to hear from every target before
-// it places pods, lest the first to answer be asked to grow.
-const connectGrace = time.Second
+const (
+	// connectGrace is how long a new leader waits to hear from every target before
+	// it places pods, lest the first to answer be asked to grow.
+	connectGrace = time.Second
+	// standbyDelay keeps a standby's lists from slowing those of a leader that starts at the same time.
+	standbyDelay = 10 * time.Second
+)
 
 // leader is one term's work. A standby keeps its caches, its state and its sessions current, and starts the rest with the lease.
 type leader struct {
@@ -57,6 +61,8 @@ type leader struct {
 	// These are closed in turn: with the lease, when the standby's work is over, and when the caches are current.
 	elected      <-chan struct{}
 	warm, synced chan struct{}
+	// listedAsLeader says that the caches were filled after the election, and so lack nothing of the last leader's.
+	listedAsLeader bool
 }
 
 func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, options Options, cfg *config.KubeSchedulerConfiguration) (err error) {
@@ -170,6 +176,13 @@ func (l *leader) addScheduler(ctx context.Context, cluster *operator.Cluster, cf
 
 // Warmup fills the caches and opens the sessions while another replica leads. It writes nothing.
 func (l *leader) Warmup(ctx context.Context) error {
+	select {
+	case <-l.elected:
+		l.listedAsLeader = true
+	case <-time.After(standbyDelay):
+	case <-ctx.Done():
+		return nil
+	}
 	l.pods.Informers.Start(ctx.Done())
 	l.pods.Informers.WaitForCacheSync(ctx.Done())
 	if l.dispatcher.WaitForPods(ctx) && l.policies.WaitForPolicies(ctx) {
@@ -208,6 +221,9 @@ func (l *leader) takeOver(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
+	if l.listedAsLeader {
+		return true
+	}
 	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		err := l.pods.CatchUp(ctx, l.metadata)
 		if err != nil && ctx.Err() == nil {
@@ -220,7 +236,9 @@ func (l *leader) takeOver(ctx context.Context) bool {
 	}
 	// The informer's handlers run after its store has changed.
 	for _, pod := range l.pods.ProxyPods() {
-		l.state.PodSeen(cache.MetaObjectToName(pod))
+		if !l.state.HasSeen(pod) {
+			l.state.PodSeen(cache.MetaObjectToName(pod))
+		}
 	}
 	return true
 }

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,16 @@ func ClaimOf(pod *corev1.Pod) *Claim {
 		return nil
 	}
 	return claim
+}
+
+// HasClaim reports whether ClaimOf would return one. For a pod that is bound where we claimed it, it parses nothing.
+func HasClaim(pod *corev1.Pod) bool {
+	if condition := podstatus.Condition(&pod.Status, ClaimCondition); condition != nil && condition.Status == corev1.ConditionTrue {
+		if rest, _ := strings.CutPrefix(condition.Message, `{"node":"`); strings.HasPrefix(rest, pod.Spec.NodeName+`",`) {
+			return true
+		}
+	}
+	return ClaimOf(pod) != nil
 }
 
 // lastClaim returns a pod's latest claim, if any, and whether it holds. One that

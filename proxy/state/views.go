@@ -34,6 +34,14 @@ func (s *State) viewLocked(name cache.ObjectName, now time.Time) protocol.View {
 	return v
 }
 
+// HasSeen reports whether this very version of a pod has an entry.
+func (s *State) HasSeen(pod *corev1.Pod) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	r := s.records[cache.MetaObjectToName(pod)]
+	return r != nil && r.entry != nil && r.entry.Pod == pod
+}
+
 // Member returns how far a pod has come. Its Pod is the latest version, or nil if it is gone.
 func (s *State) Member(pod *corev1.Pod) placement.Member {
 	return s.memberOf(pod, s.View(cache.MetaObjectToName(pod), time.Time{}))

@@ -82,10 +82,13 @@ func (r *rig) checkTakeovers(ctx context.Context) error {
 	return nil
 }
 
+// standbyDelay is how long a new standby waits before it fills its caches.
+const standbyDelay = 10 * time.Second
+
 // takeOver kills the leading proxy, and times a pod that waits for the next.
 func (r *rig) takeOver(ctx context.Context) (time.Duration, error) {
 	leader, err := r.Source.Leader(ctx, lab.Proxy)
-	if err := cmp.Or(err, r.awaitIdle(ctx)); err != nil {
+	if err := cmp.Or(err, sleep(ctx, standbyDelay), r.awaitIdle(ctx)); err != nil {
 		return 0, err
 	}
 	b, err := r.newBatch(ctx, r.proxied, 1)

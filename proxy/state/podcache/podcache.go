@@ -40,7 +40,7 @@ type Cache struct {
 // New returns a cache for a scheduler with the given profiles.
 func New(client kubernetes.Interface, profiles []string) *Cache {
 	isProxy := func(pod *corev1.Pod) bool {
-		return protocol.ClaimOf(pod) != nil || pod.Spec.NodeName == "" && slices.Contains(profiles, pod.Spec.SchedulerName)
+		return protocol.HasClaim(pod) || pod.Spec.NodeName == "" && slices.Contains(profiles, pod.Spec.SchedulerName)
 	}
 	isBystander := func(pod *corev1.Pod) bool {
 		return strings.HasPrefix(NodeOf(pod), names.VirtualNodePrefix) && !isProxy(pod)

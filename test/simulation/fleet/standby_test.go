@@ -32,7 +32,7 @@ func (w *world) replicas() (leader, standby *replica) {
 		r := &replica{w: w}
 		r.stalledUntil.Store(new(time.Now()))
 		r.stop = w.source.runProxy(electing, func(http.RoundTripper) http.RoundTripper { return r })
-		w.pass(5 * time.Second)
+		w.pass(15 * time.Second)
 		return r
 	}
 	return start(), start()
