@@ -24,7 +24,6 @@ import (
 )
 
 func main() {
-	operator.PaceCollector()
 	flushTraces := func() {}
 	err := newRoot(&flushTraces).ExecuteContext(ctrl.SetupSignalHandler())
 	flushTraces()
@@ -44,6 +43,7 @@ func newRoot(flushTraces *func()) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			operator.PaceCollector(headroomOf(command.Name()))
 			gates := featuregate.NewFeatureGate()
 			if err := logsapi.AddFeatureGates(gates); err != nil {
 				return err
@@ -66,6 +66,14 @@ func newRoot(flushTraces *func()) *cobra.Command {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(newProxy(), newAgent(), newScheduler())
 	return root
+}
+
+// headroomOf gives the agent less, as it runs in every target and makes less garbage.
+func headroomOf(program string) uint64 {
+	if program == "agent" {
+		return 12 << 20
+	}
+	return 48 << 20
 }
 
 func newProxy() *cobra.Command {

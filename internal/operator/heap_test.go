@@ -12,11 +12,12 @@ import (
 
 func TestTheCollectorFollowsTheHeap(t *testing.T) {
 	t.Setenv("GOGC", "")
-	PaceCollector()
+	const headroom = 48 << 20
+	PaceCollector(headroom)
 	for _, step := range []struct {
 		bytes int
 		want  uint64
-	}{{4 * minHeadroom, minGCPercent}, {0, maxGCPercent}} {
+	}{{4 * headroom, minGCPercent}, {0, maxGCPercent}} {
 		held := make([]byte, step.bytes)
 		percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 		err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
