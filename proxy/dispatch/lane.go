@@ -123,6 +123,10 @@ func (l *lane) add(name cache.ObjectName) {
 func (l *lane) admit(pod cache.ObjectName, chaperon string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// A retry must not stall the target again. Its next sign of life would bring the next retry at once.
+	if _, again := l.pace.unanswered[chaperon]; again {
+		return true
+	}
 	if !l.pace.send(chaperon, time.Now()) {
 		if !slices.Contains(l.held, pod) {
 			l.held = append(l.held, pod)
