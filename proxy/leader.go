@@ -31,6 +31,7 @@ import (
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/scheduler"
 	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/state/owners"
 	"outrigger.dev/outrigger/proxy/state/podcache"
 	"outrigger.dev/outrigger/proxy/virtualnode"
 	"outrigger.dev/outrigger/proxy/virtualnode/bystander"
@@ -123,7 +124,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	if err := l.addScheduler(ctx, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
+	if err := l.addScheduler(ctx, mgr, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
 		return err
 	}
 	l.others = append(l.others, l.dispatcher, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
@@ -158,18 +159,22 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	return mgr.Add(l)
 }
 
-func (l *leader) addScheduler(ctx context.Context, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration, groups *podgroup.Cache) (err error) {
+func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster, cfg *config.KubeSchedulerConfiguration, groups *podgroup.Cache) (err error) {
 	members, err := podgroup.IndexMembers(l.pods.Proxies)
 	if err != nil {
 		return err
 	}
 	// Only proxy pods are cached whole, so every member that is seen counts.
 	statuses := podgroup.NewStatusKeeper(groups, members, func([]*corev1.Pod) bool { return true })
-	records := dispatch.NewGangRecords(groups)
-	l.others = append(l.others, statuses, records)
+	records, err := dispatch.NewRecords(ctx, mgr, groups, l.state)
+	if err != nil {
+		return err
+	}
+	groupOwners := owners.New(cluster.Client.Discovery().RESTClient())
+	l.others = append(l.others, statuses, records, groupOwners)
 	l.scheduler, err = scheduler.New(ctx, scheduler.Options{
 		Config: cfg, Client: cluster.Client, Informers: l.pods.Informers,
-		Fleet: l.fleet, State: l.state, Policies: l.policies, Groups: groups, SetGangRecord: records.Set,
+		Fleet: l.fleet, State: l.state, Policies: l.policies, PodGroups: groups, Owners: groupOwners, Records: records, Succeeded: l.pods.Succeeded,
 	})
 	return err
 }

@@ -70,7 +70,7 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 		return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
 	}
 	mgr, err := flags.NewManager(cluster, names.Agent, ctrl.Options{
-		Cache: cache.Options{DefaultTransform: trim, NewInformer: newInformer},
+		Cache: cache.Options{DefaultTransform: trim, NewInformer: newInformer, ByObject: summary.CacheLimits()},
 	})
 	if err != nil {
 		return err

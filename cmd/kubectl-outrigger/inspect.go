@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,17 +23,26 @@ func newStatusCommand(g *globals) *cobra.Command {
 
 func newExplainCommand(g *globals) *cobra.Command {
 	return g.addOutput(&cobra.Command{
-		Use:   "explain POD",
-		Short: "Say why a pod waits, or where it runs",
+		Use:   "explain (POD | KIND/NAME)",
+		Short: "Say why a pod or a whole workload waits, or where it runs",
 		Long: `Say why a pod is not in each target, in that target's words, what it waits for, and
 what you can do. For a pod that has been placed, say where, and when each step was.
-It needs only the right to read the pod.`,
-		Args:              one("one pod"),
+It needs only the right to read the pod.
+
+For any owner of pods, give one account of them all: where each of its groups is or waits,
+which pod holds it up, and why.`,
+		Example: `  kubectl outrigger explain train-0-x7k2p
+  kubectl outrigger explain jobset/train`,
+		Args:              one("one pod, or one KIND/NAME"),
 		ValidArgsFunction: g.completing((*cli.Cluster).PodNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name := strings.TrimPrefix(strings.TrimPrefix(args[0], "pods/"), "pod/")
-			if strings.Contains(name, "/") {
-				return fmt.Errorf("%s is not a pod: name one of its pods", name)
+			name := args[0]
+			if kind, rest, qualified := strings.Cut(name, "/"); qualified && !slices.Contains([]string{"po", "pod", "pods"}, strings.ToLower(kind)) {
+				return report(g, cmd, func(c *cli.Cluster, namespace string) (*cli.Account, error) {
+					return c.ExplainOwner(cmd.Context(), namespace, kind, rest)
+				})
+			} else if qualified {
+				name = rest
 			}
 			return report(g, cmd, func(c *cli.Cluster, namespace string) (*cli.Explanation, error) {
 				return c.Explain(cmd.Context(), namespace, name)

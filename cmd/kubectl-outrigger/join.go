@@ -29,6 +29,9 @@ both. It is safe to run again.`,
 		Example: `  # Let the current cluster run pods in the cluster of context gpu-east
   kubectl outrigger join gpu-east
 
+  # Pods with the nodeSelector site: onprem will run there
+  kubectl outrigger join basement --cluster-label site=onprem
+
   # The source's pods reach the target at another address than you do
   kubectl outrigger join kind-gpu --context kind-hub --server https://gpu-control-plane:6443
 
@@ -74,6 +77,7 @@ both. It is safe to run again.`,
 	flags.StringVar(&opts.Name, "name", "", "the name of the ClusterTarget (default: derived from the target's context)")
 	flags.StringVar(&opts.Server, "server", "", "the target's URL as the source's pods reach it (default: as in the last join, or the one in its context)")
 	flags.StringVar(&opts.TLSServerName, "tls-server-name", "", "the name that the source expects in the target's certificate (default: worked out from the certificate)")
+	flags.StringToStringVar(&opts.ClusterLabels, "cluster-label", nil, "a label of the whole cluster, as KEY=VALUE, by which a pod's nodeSelector can choose it; repeat it for more")
 	flags.DurationVar(&opts.Timeout, "timeout", join.DefaultTimeout, "how long to wait for the target to be Ready")
 	flags.BoolVar(&opts.Rotate, "rotate", false, "give the source a new token, and revoke the old one once it works")
 	flags.BoolVar(&dryRun, "dry-run", false, "only name the objects, or print them with --output; the Secrets are left out")

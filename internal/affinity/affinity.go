@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 )
 
 // Require narrows the nodes that a pod may use to those that match term.
@@ -78,4 +80,18 @@ func RequiredNodes(spec *corev1.PodSpec) *corev1.NodeSelector {
 		return nil
 	}
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+var operators = map[corev1.NodeSelectorOperator]selection.Operator{
+	corev1.NodeSelectorOpIn:           selection.In,
+	corev1.NodeSelectorOpNotIn:        selection.NotIn,
+	corev1.NodeSelectorOpExists:       selection.Exists,
+	corev1.NodeSelectorOpDoesNotExist: selection.DoesNotExist,
+	corev1.NodeSelectorOpGt:           selection.GreaterThan,
+	corev1.NodeSelectorOpLt:           selection.LessThan,
+}
+
+// Requirement turns an expression of a node selector into one for any labels.
+func Requirement(expression corev1.NodeSelectorRequirement) (*labels.Requirement, error) {
+	return labels.NewRequirement(expression.Key, operators[expression.Operator], expression.Values)
 }

@@ -3,11 +3,13 @@
 package names
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -42,9 +44,26 @@ func Chaperon(podName string, podUID types.UID, attempt uint64) string {
 	return hashed(podName, string(podUID)+"/"+strconv.FormatUint(attempt, 10))
 }
 
+// Numbered makes a chaperon's name end in the index of its pod, if that is a LeaderWorkerSet's. In a target that runs
+// LeaderWorkerSet too, its webhook refuses a worker whose name does not.
+func Numbered(chaperon string, pod *corev1.Pod) string {
+	index, err := strconv.ParseUint(pod.Labels[WorkerIndexLabel], 10, 32)
+	if err != nil || index == 0 {
+		return chaperon
+	}
+	readable, end := chaperon[:len(chaperon)-hashLength-1], chaperon[len(chaperon)-hashLength-1:]+"-"+strconv.FormatUint(index, 10)
+	return strings.TrimRight(readable[:min(len(readable), maxLength-len(end))], "-.") + end
+}
+
 // SourceToken names the Secret that gives a delegate access to the source's API.
 func SourceToken(podName string, podUID types.UID) string {
 	return hashed("source-api-"+podName, string(podUID))
+}
+
+// GroupPlacement names the record of a group of some kind.
+func GroupPlacement(kind, identity string) string {
+	first, _, _ := strings.Cut(kind, " ")
+	return hashed(strings.ToLower(first), identity)
 }
 
 // Short returns an object's name if it can be a label value, and otherwise its
@@ -71,3 +90,14 @@ const (
 
 // Autoscalers are all of those.
 var Autoscalers = []string{ClusterAutoscaler, Karpenter, EKSAutoMode}
+
+// WorkerIndexLabel is "0" on the leader of a LeaderWorkerSet's group.
+const WorkerIndexLabel = "leaderworkerset.sigs.k8s.io/worker-index"
+
+// VolcanoGroupAnnotations each name a pod's PodGroup of Volcano.
+var VolcanoGroupAnnotations = []string{"scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name"}
+
+// VolcanoGroup returns the name of that PodGroup, or "".
+func VolcanoGroup(pod *corev1.Pod) string {
+	return cmp.Or(pod.Annotations[VolcanoGroupAnnotations[0]], pod.Annotations[VolcanoGroupAnnotations[1]])
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -53,6 +54,19 @@ func TestNamesAreValidAtAnyLength(t *testing.T) {
 					t.Fatalf("%q, from %q: %v", got, given, problems)
 				}
 			}
+		}
+	}
+}
+
+func TestAWorkersChaperonEndsInItsIndex(t *testing.T) {
+	for _, name := range []string{"serve-0-12", strings.Repeat("a", 60) + "-12"} {
+		plain, pod := Chaperon(name, "uid", 1), &corev1.Pod{}
+		if got := Numbered(plain, pod); got != plain {
+			t.Errorf("another pod's is %s", got)
+		}
+		pod.Labels = map[string]string{WorkerIndexLabel: "12"}
+		if got := Numbered(plain, pod); !strings.HasSuffix(got, plain[len(plain)-hashLength:]+"-12") || len(got) > maxLength {
+			t.Errorf("got %s for %s", got, plain)
 		}
 	}
 }

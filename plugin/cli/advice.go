@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -18,25 +19,28 @@ var adviceByAwaits = map[reason.Awaits]string{
 	reason.Exhausted:         "No autoscaler has delivered. Raise a pool's limit or the cloud's quota, or join another target.",
 	reason.InLine:            "Nothing: its turn comes by priority, then age. The first pod in line shows what the targets say now.",
 	reason.UnreachableTarget: "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it.",
-	reason.Members:           "Create the gang's other pods, or lower the PodGroup's minMember.",
+	reason.Members:           "See its owner's events for why the other pods are not created, or lower the group's size. The label outrigger.dev/group: none places pods one by one.",
 }
 
 var adviceByCode = map[reason.Code]string{
-	reason.Insufficient:    freeOrAdd,
-	reason.TooFewFit:       freeOrAdd,
-	reason.Volume:          "The pod can run only where its volume is. If that target was removed, join it again under the same name.",
-	reason.Cordoned:        "Run `kubectl uncordon` on that virtual node, or remove its taint, when its target may take pods again.",
-	reason.RuledOut:        seeTargets,
-	reason.MemberRuledOut:  seeTargets,
-	reason.NoNodeMatch:     "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes.",
-	reason.CapReached:      seePolicy,
-	reason.ShareReached:    seePolicy,
-	reason.InNoTier:        seePolicy,
-	reason.PoliciesOverlap: seePolicy,
-	reason.PolicyMalformed: seePolicy,
-	reason.NoScheduler:     "Start that scheduler in the target, or correct the pod's or the Target's schedulerName.",
-	reason.Queued:          "The target's queue has not admitted the pod. Ask it why.",
-	reason.RejectsPods:     "Look at the kubelets and device plugins of that target.",
+	reason.Insufficient:     freeOrAdd,
+	reason.TooFewFit:        freeOrAdd,
+	reason.PoolTooSmall:     "Raise that pool's limit, and its maxNodes if the target declares one, or make the group smaller.",
+	reason.WouldStartInPart: "Where only a part would start, free room for the rest, or wait: room is saved up for a group that has waited 10 minutes.",
+	reason.ClusterLabels:    "Compare the pod's nodeSelector and affinity with each target's spec.clusterLabels.",
+	reason.Volume:           "The pod can run only where its volume is. If that target was removed, join it again under the same name.",
+	reason.Cordoned:         "Run `kubectl uncordon` on that virtual node, or remove its taint, when its target may take pods again.",
+	reason.RuledOut:         seeTargets,
+	reason.MemberRuledOut:   seeTargets,
+	reason.NoNodeMatch:      "The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes.",
+	reason.CapReached:       seePolicy,
+	reason.ShareReached:     seePolicy,
+	reason.InNoTier:         seePolicy,
+	reason.PoliciesOverlap:  seePolicy,
+	reason.PolicyMalformed:  seePolicy,
+	reason.NoScheduler:      "Start that scheduler in the target, or correct the pod's or the Target's schedulerName.",
+	reason.Queued:           "The target's queue has not admitted the pod. Ask it why.",
+	reason.RejectsPods:      "Look at the kubelets and device plugins of that target.",
 }
 
 // adviceByWords is for what an API server or a scheduler has said, which comes with no code.
@@ -55,7 +59,13 @@ func adviceFor(why *reason.Explanation) (advice []string) {
 			advice = append(advice, one)
 		}
 	}
+	if label := why.NotOnNodes; label.Key != "" {
+		give(fmt.Sprintf("Run `kubectl outrigger join %s --cluster-label %s=VALUE`, or edit that target's spec.clusterLabels.", label.Target, label.Key))
+	}
 	give(adviceByAwaits[why.Awaits])
+	if why.Group != nil && why.Group.Spared == reason.WouldFail {
+		give("Give the Job a podFailurePolicy that ignores DisruptionTarget, so that the group can start again in another target.")
+	}
 	if len(why.EmptyTiers) > 0 {
 		give(seePolicy)
 	}

@@ -206,7 +206,9 @@ func (e *Explanation) Print(t *Terminal) {
 		t.line()
 	}
 	if left := time.Until(ptr.Deref(e.Deadline, metav1.Time{}).Time); left > 0 {
-		t.printf("%s That is in %s.", e.Summary, duration.HumanDuration(left))
+		// Other sentences may follow the one with the deadline.
+		until := "until " + e.Deadline.UTC().Format(time.RFC3339) + "."
+		t.printf("%s", strings.Replace(e.Summary, until, until+" That is in "+duration.HumanDuration(left)+".", 1))
 	} else {
 		t.printf("%s", e.Summary)
 	}

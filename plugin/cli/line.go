@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
@@ -49,9 +50,11 @@ func placeInLine(pod *corev1.Pod, others []corev1.Pod, namespace string) *Line {
 		return nil
 	}
 	line := &Line{Position: 1, Length: 1, Namespace: namespace}
+	key, grouped := group.Of(pod)
 	for i := range others {
 		other := &others[i]
-		if other.UID == pod.UID || !protocol.Pending(other) || lineOf(other) != own {
+		// The members of a group do not wait behind each other.
+		if other.UID == pod.UID || grouped && key.Has(other) || !protocol.Pending(other) || lineOf(other) != own {
 			continue
 		}
 		if line.Length++; placement.RankOf(other).Compare(placement.RankOf(pod)) < 0 {

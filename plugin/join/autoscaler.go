@@ -3,7 +3,6 @@ package join
 import (
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/nodegroups"
 )
 
 // autoscaler is one that a cluster shows signs of, and the pools that it shows.
@@ -38,11 +37,11 @@ func (a autoscaler) String() string {
 // set up to have neither, so their events count too.
 func (c *cluster) autoscalers(ctx context.Context) (found []autoscaler, err error) {
 	var statuses corev1.ConfigMapList
-	if err := c.List(ctx, &statuses, client.MatchingFields{metav1.ObjectNameField: "cluster-autoscaler-status"}); err != nil {
+	if err := c.List(ctx, &statuses, client.MatchingFields{metav1.ObjectNameField: nodegroups.StatusName}); err != nil {
 		return nil, err
 	}
 	for _, status := range statuses.Items {
-		found = append(found, autoscaler{"Cluster Autoscaler", nodeGroupsIn(status.Data["status"])})
+		found = append(found, autoscaler{"Cluster Autoscaler", nodeGroupsIn(&status)})
 	}
 
 	var pools metav1.PartialObjectMetadataList
@@ -72,18 +71,9 @@ func (c *cluster) autoscalers(ctx context.Context) (found []autoscaler, err erro
 	return found, nil
 }
 
-// nodeGroupsIn returns none for the plain text that releases before 1.30 write.
-func nodeGroupsIn(status string) (groups []string) {
-	var parsed struct {
-		NodeGroups []struct {
-			Name   string
-			Health struct{ MaxSize int }
-		}
-	}
-	_ = yaml.Unmarshal([]byte(status), &parsed)
-	for _, group := range parsed.NodeGroups {
-		// On GKE the name is a URL.
-		groups = append(groups, fmt.Sprintf("%q (up to %d nodes)", path.Base(group.Name), group.Health.MaxSize))
+func nodeGroupsIn(status *corev1.ConfigMap) (groups []string) {
+	for _, group := range nodegroups.In(status) {
+		groups = append(groups, fmt.Sprintf("%q (up to %d nodes)", group.Name, group.MaxNodes))
 	}
 	return groups
 }

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 
 	"outrigger.dev/outrigger/internal/declared"
@@ -36,6 +38,8 @@ type Options struct {
 	// TLSServerName is the name to expect in the certificate at Server. By
 	// default it is worked out from the certificate that the user is shown.
 	TLSServerName string
+	// ClusterLabels are added to those of the ClusterTarget.
+	ClusterLabels map[string]string
 	// Rotate gives the source a new token, and revokes the old once the new one works.
 	Rotate bool
 	// Timeout bounds the whole join.
@@ -48,12 +52,24 @@ func (o Options) validate() error {
 	if problems := validation.IsDNS1123Subdomain(o.Name); len(problems) > 0 {
 		return fmt.Errorf("%q cannot name a ClusterTarget, choose another with --name: %s", o.Name, strings.Join(problems, "; "))
 	}
+	if problems := metavalidation.ValidateLabels(o.ClusterLabels, field.NewPath("--cluster-label")); len(problems) > 0 {
+		return problems.ToAggregate()
+	}
 	if o.Server != "" {
 		if _, err := kubeconfig.ParseServer(o.Server); err != nil {
 			return fmt.Errorf("--server: %w", err)
 		}
 	}
 	return nil
+}
+
+func (o Options) label(spec *v1alpha1.TargetSpec) {
+	for key, value := range o.ClusterLabels {
+		if spec.ClusterLabels == nil {
+			spec.ClusterLabels = map[string]v1alpha1.LabelValue{}
+		}
+		spec.ClusterLabels[key] = v1alpha1.LabelValue(value)
+	}
 }
 
 // joiner holds what the steps of one join share.

@@ -31,6 +31,7 @@ func Plan(ctx context.Context, opts Options) (source, target []client.Object, er
 	ours := v1alpha1.GroupVersion.String()
 	clusterTarget := &v1alpha1.ClusterTarget{TypeMeta: kind(ours, "ClusterTarget"), ObjectMeta: metav1.ObjectMeta{Name: j.Name}}
 	clusterTarget.Spec.GangSchedulerName = j.gangScheduler
+	j.label(&clusterTarget.Spec)
 	if j.source.id == j.target.id {
 		access{}.applyTo(clusterTarget)
 		return []client.Object{clusterTarget}, nil, nil

@@ -89,6 +89,7 @@ func (j *joiner) writeTarget(ctx context.Context, wanted access) (*v1alpha1.Clus
 	target := &v1alpha1.ClusterTarget{ObjectMeta: metav1.ObjectMeta{Name: j.Name}}
 	result, err := controllerutil.CreateOrPatch(ctx, j.source, target, func() error {
 		wanted.applyTo(target)
+		j.label(&target.Spec)
 		target.Spec.GangSchedulerName = cmp.Or(target.Spec.GangSchedulerName, j.gangScheduler)
 		// Only for a new one: to leave it unset is a choice too.
 		if j.cannotGrow && target.ResourceVersion == "" {

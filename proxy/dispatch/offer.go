@@ -98,12 +98,13 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 	return &v1alpha1.PodChaperon{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: offer.Chaperon, Labels: l.session.Labels},
 		Spec: v1alpha1.PodChaperonSpec{
-			Source:   v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
-			Template: runtime.RawExtension{Raw: encoded},
-			WhenFull: offer.WhenFull,
-			Gang:     offer.Gang,
-			PodPatch: offer.Adaptation.Patch,
-			Revision: revision,
+			Source:       v1alpha1.SourcePod{ClusterName: d.ClusterName, PodName: pod.Name, PodUID: pod.UID},
+			Template:     runtime.RawExtension{Raw: encoded},
+			WhenFull:     offer.WhenFull,
+			Gang:         offer.Gang,
+			Provisioning: offer.Provisioning,
+			PodPatch:     offer.Adaptation.Patch,
+			Revision:     revision,
 
 			NodeName:       origins.NodeName,
 			ReadinessGated: len(pod.Spec.ReadinessGates) > 0,

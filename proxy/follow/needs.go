@@ -15,6 +15,7 @@ import (
 	"outrigger.dev/outrigger/internal/toggle"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/follow/exposure"
+	"outrigger.dev/outrigger/proxy/placement/group"
 )
 
 // surroundings are the objects of a namespace that choose pods.
@@ -47,6 +48,13 @@ func (s *surroundings) needs(pod *corev1.Pod) []copies.Ref {
 		}
 	}
 	return refs
+}
+
+// joinsMembers reports whether a need is a Service without which a pod's group would hang.
+func (s *surroundings) joinsMembers(ref copies.Ref, pod *corev1.Pod) bool {
+	return ref.Kind == copies.Services && slices.ContainsFunc(s.services, func(service *corev1.Service) bool {
+		return service.Name == ref.Name && group.FindsMembersBy(service, pod)
+	})
 }
 
 // lasting returns those of the copies that stay with no pod, so that they keep their addresses:

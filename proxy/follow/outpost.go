@@ -165,7 +165,8 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 	if o.session.Member().Spec.Self {
 		return nil, nil
 	}
-	needs := slices.DeleteFunc(o.surroundingsIn(pod.Namespace).needs(pod), func(ref copies.Ref) bool { return ref.Kind == copies.Ingresses })
+	around := o.surroundingsIn(pod.Namespace)
+	needs := slices.DeleteFunc(around.needs(pod), func(ref copies.Ref) bool { return ref.Kind == copies.Ingresses })
 	s, records := o.useSite(pod.Namespace), make([]record, len(needs))
 	var group errgroup.Group
 	group.SetLimit(copiers)
@@ -174,7 +175,7 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 			if records[i], err = o.ensure(ctx, s, ref, use{pods: []*corev1.Pod{pod}, offering: true}); err == nil {
 				progress()
 			}
-			if kinds[ref.Kind].accessory {
+			if kinds[ref.Kind].accessory && !around.joinsMembers(ref, pod) {
 				return nil // sync tries again.
 			}
 			return err
@@ -185,7 +186,7 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 	}
 	for i, ref := range needs {
 		switch r := &records[i]; {
-		case kinds[ref.Kind].accessory:
+		case kinds[ref.Kind].accessory && (r.refusal == nil || !around.joinsMembers(ref, pod)):
 		case r.refusal != nil:
 			// The chaperon says which injection would get the target's own object, so that the agent replaces it or declines.
 			user := soleUser(pod, ref, chaperon.Spec.Injections)

@@ -38,7 +38,7 @@ func (d *decider) mobilityOf(claim, offer *Attempt) mobility {
 	switch {
 	case offer != nil && d.available(offer.Node):
 		return committed
-	case claim == nil && (d.unit.Gang != nil || d.unit.Members[0].Predecessor == ""):
+	case claim == nil && (d.unit.Group != nil || d.unit.Members[0].Predecessor == ""):
 		return free
 	case claim == nil, claim.Withdrawn, !d.available(claim.Node):
 		return committed
@@ -134,6 +134,7 @@ func (d *decider) learnFromClaim() {
 	if claim.waitsForNode() && o.estimate.slots > 0 {
 		history.RoomSince = roomSince
 	}
+	d.learnLimit(o)
 	lesson := Lesson{Nodes: claim.Nodes(), Reason: d.answerOf(claim, o)}
 	switch {
 	case d.mobility == failed && claim.Answer.Phase == v1alpha1.ChaperonWaiting:

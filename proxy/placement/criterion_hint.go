@@ -15,7 +15,7 @@ func waitedThere(d *decider, o *option) int64 {
 	return costIf(!o.room && o.Nodes() != d.unit.History.WaitedAt)
 }
 
-// leftFor takes a gang on to the place for which it has left another. A lone pod is there before it leaves.
+// leftFor takes a group on to the place for which it has left another. A lone pod is there before it leaves.
 func leftFor(d *decider, o *option) int64 {
 	return costIf(o.Nodes() != d.unit.History.LeftFor)
 }

@@ -17,7 +17,10 @@ var rules = []rule{
 	tierIsOpen,
 	targetIsPermitted,
 	selectorsAgree,
+	clusterLabelsMatch,
 	membersMayGo,
+	poolsCanHoldAll,
+	groupWouldStartWhole,
 	roomIsNotReserved,
 	targetIsAvailable,
 	schedulerAnswers,
@@ -66,12 +69,15 @@ func costIf(worse bool) int64 {
 // Decide returns the next step for a unit.
 func Decide(unit *Unit, view *View, now time.Time) Decision {
 	d := &decider{unit: unit, view: view, now: now, rank: RankOf(unit.Members[0].Pod), next: Decision{History: unit.History}}
+	if unit.Group == nil {
+		d.speaker = &unit.Members[0]
+	}
 	d.next.History.FirstLook = cmp.Or(unit.History.FirstLook, now)
 	switch {
 	case unit.Problem != "":
 		d.reject()
-	case unit.Gang != nil:
-		d.placeGang()
+	case unit.Group != nil:
+		d.placeGroup()
 	default:
 		d.placePod()
 	}
@@ -87,7 +93,9 @@ type decider struct {
 
 	// claim and offer are the whole unit's. Either may be nil.
 	claim, offer *Attempt
-	mobility     mobility
+	// speaker is the member whose answer stands for all.
+	speaker  *Member
+	mobility mobility
 	// options are in the order of their tiers, and then of their names.
 	options []*option
 	// awaited is the tier that must fail before later ones count, or nil.
@@ -117,7 +125,7 @@ func (d *decider) choose() *option {
 	}
 	// Pods that wait all break a last tie by name, so that they share new nodes.
 	best := d.contenders[0]
-	if !best.room && (best.leftToEarlier || d.hasEnoughAsking(best)) {
+	if !best.room && !d.unit.Joins.needsPod() && (best.leftToEarlier || d.hasEnoughAsking(best)) {
 		best.inLine = true
 		return nil
 	}
@@ -128,8 +136,9 @@ func (d *decider) choose() *option {
 // placePod offers a lone pod to a better place, if there is one, and rules on the claim that it has.
 func (d *decider) placePod() {
 	pod := d.unit.Members[0]
-	d.next.History.Reservation = nil // Its gang, if it has one, has started.
-	if d.retractLapsedOffer(pod) {
+	d.next.History.Reservation = nil // Its group, if it has one, has started.
+	// A recall after the first look is for a cause of the pod's own.
+	if d.noteJoining() && d.callOffRecall(pod) || d.retractLapsedOffer(pod) || d.giveUpOnGroup(pod) {
 		return
 	}
 	d.weigh(pod.Claim, pod.Offer)
@@ -178,6 +187,7 @@ func (d *decider) retractLapsedOffer(pod Member) bool {
 func (d *decider) reject() {
 	d.next.Explanation = &reason.Explanation{Awaits: reason.Unplaceable, Words: d.unit.Problem}
 	d.next.History.Reservation = nil
+	d.recheckBy(d.now.Add(refreshInterval)) // No event tells that an owner can be read again.
 	for _, m := range d.unit.Members {
 		if m.Claim != nil && m.Claim.Answer.Phase == v1alpha1.ChaperonHeld && !m.Claim.Released && !m.Claim.Withdrawn {
 			d.next.Recall = append(d.next.Recall, m)
@@ -188,7 +198,7 @@ func (d *decider) reject() {
 func (d *decider) offerOf(m Member, o *option) Offer {
 	offer := Offer{
 		Pod: m.Pod, Place: o.Place, Policy: o.tier.Policy, ExpectRoom: o.room, LongShot: !o.room && !o.target.canGrow(),
-		Timeout: o.target.Timeout, Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity,
+		Timeout: o.target.Timeout, Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
 	}
 	if tier, _ := m.ownTierAt(o.Node); tier != nil {
 		offer.Place, _ = tier.placeIn(o.Node)

@@ -23,7 +23,7 @@ func TestRules(t *testing.T) {
 	silent := func(s *situation) { s.silent = map[string]time.Time{"a": start.Add(time.Minute)} }
 	reserved := func(name corev1.ResourceName) fact {
 		return func(s *situation) {
-			s.reservations = map[string][]Reservation{"a": {{Gang: demand("nodeSelector: {model: h100}"), Resources: []corev1.ResourceName{name}}}}
+			s.reservations = map[string][]Reservation{"a": {{Group: demand("nodeSelector: {model: h100}"), Resources: []corev1.ResourceName{name}}}}
 		}
 	}
 	check(t, []row{
@@ -38,8 +38,8 @@ func TestRules(t *testing.T) {
 		{"roomIsNotReserved", given{a(pool(8)), reserved(gpu)}, "wait in b"},
 		{"roomIsNotReserved, for another resource", given{a(pool(8)), reserved(corev1.ResourceCPU)}, "room in a"},
 		{"roomIsNotReserved evicts a candidate", given{a(pool(0)), reserved(gpu), claimed("a", full)}, "recall 0"},
-		{"roomIsNotReserved, for a running gang's replacement", given{a(pool(8)), reserved(gpu), func(s *situation) { s.Joins = true }}, "room in a"},
-		{"roomIsNotReserved, on nodes that the gang cannot use", given{a(pool(1), pool(8), lastIsT4), reserved(gpu), spec("nodeSelector: {model: t4}")}, "room in a"},
+		{"roomIsNotReserved, for a running group's replacement", given{a(pool(8)), reserved(gpu), func(s *situation) { s.Joins = &Started{Node: "a", Spared: reason.NotRecreated} }}, "room in a"},
+		{"roomIsNotReserved, on nodes that the group cannot use", given{a(pool(1), pool(8), lastIsT4), reserved(gpu), spec("nodeSelector: {model: t4}")}, "room in a"},
 		{"roomIsNotReserved, but not one whose node is coming", given{a(pool(0)), reserved(gpu), claimed("a", scaling)}, ""},
 		{"targetIsAvailable", given{a(pool(8), down), b(down)}, ""},
 		{"schedulerAnswers", given{a(pool(8)), silent}, "wait in b"},

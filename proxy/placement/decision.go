@@ -7,6 +7,7 @@ import (
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 // Decision is the next step for a unit. The zero value does nothing.
@@ -16,10 +17,15 @@ type Decision struct {
 	Release, Recall []Member
 	// Retract are those whose offer is taken back, while their claim stays.
 	Retract []Member
-	// Record is the place to write on a gang's PodGroup, and DropRecord removes what is there.
-	Record     *GangRecord
+	// Keep are those whose recall is called off.
+	Keep []Member
+	// GiveUp says that the group of the unit's pod will not become whole where it runs. End are its running pods, once they are to go.
+	GiveUp bool
+	End    []*corev1.Pod
+	// Record is the place to record for a group, and DropRecord removes what is there.
+	Record     *GroupRecord
 	DropRecord bool
-	// EndTurn says that the gang no longer assembles anywhere.
+	// EndTurn says that the group no longer assembles anywhere.
 	EndTurn bool
 	// Explanation is why the members wait, or nil to tell them nothing new.
 	Explanation *reason.Explanation
@@ -46,6 +52,9 @@ type Offer struct {
 	Patch         *v1alpha1.PodPatch
 	SchedulerName string
 	Affinity      *corev1.Affinity
+	ClusterLabels topology.ClusterLabels
+	// Provisioning is set for pods whose nodes are asked for together.
+	Provisioning *v1alpha1.Provisioning
 }
 
 // Lesson is a fact that a decision has found out, and that holds for other units too.
@@ -58,6 +67,9 @@ type Lesson struct {
 	Slots   int64
 	Count   int32
 	AskedAt time.Time
+	// Size and Ceiling are for AtLimit.
+	Size    Shape
+	Ceiling Ceiling
 }
 
 // LessonKind says what was found out.
@@ -74,4 +86,6 @@ const (
 	InStock
 	// SchedulerSilent says that the scheduler which Reason names did not answer.
 	SchedulerSilent
+	// AtLimit says that the pools for pods of a size can grow no further.
+	AtLimit
 )

@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
@@ -55,18 +55,24 @@ type Demand struct {
 	preempts  *int32
 	scheduler string
 
-	// members are set for a gang, which has no requests of its own: one for each
+	// members are set for a group, which has no requests of its own: one for each
 	// kind of pod, with the number of such pods in count.
 	members []*Demand
 	count   int64
-	// ownTier is set for a member that does not get the labels of the gang's tier.
+	// ownTier is set for a member that does not get the labels of the group's tier.
 	ownTier bool
+	// absent is set if some of those pods have yet to be created, and needsPeers if they have a required pod affinity.
+	absent, needsPeers bool
+	// unmet is a requirement of its own that a target's cluster labels rule out, or "".
+	unmet string
 
 	// Kind is equal for pods that the same nodes would suit. They stand in one line, and a stock-out
 	// that one meets holds for the rest. Spec is equal only for pods that admission would treat alike too.
 	Kind, Spec Shape
 	// peers is equal for pods that policies, affinity and spreading treat alike.
 	peers Shape
+	// size is equal for pods that the same pools would suit, as far as a template tells.
+	size Shape
 }
 
 // Shape is a digest. It is the same in every process.
@@ -95,6 +101,11 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec, claims NewCla
 	if ptr.Deref(proxy.Spec.PreemptionPolicy, corev1.PreemptLowerPriority) != corev1.PreemptNever {
 		d.preempts = new(corev1helpers.PodPriority(proxy))
 	}
+
+	if rules := ptr.Deref(spec.Affinity, corev1.Affinity{}); rules.PodAffinity != nil {
+		d.needsPeers = rules.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil
+	}
+	d.size = shapeOf(d.requests, spec.NodeSelector, affinity.RequiredNodes(&spec))
 
 	shared := SharedLabels(template.Labels)
 	classes := slices.Sorted(maps.Values(claims))
@@ -141,12 +152,16 @@ func SharedLabels(all map[string]string) map[string]string {
 	return shared
 }
 
-// GangDemand returns the demand of pods that need room in one target together.
-func GangDemand(gang types.UID, pods []*Demand) *Demand {
-	d := &Demand{members: []*Demand{}, Spec: shapeOf(gang), peers: shapeOf(gang)}
+// GroupDemand returns the demand of pods that need room in one target together.
+func GroupDemand(group string, pods []*Demand) *Demand {
+	d := &Demand{members: []*Demand{}, Spec: shapeOf(group), peers: shapeOf(group)}
 	for _, pod := range pods {
-		if i := slices.IndexFunc(d.members, func(m *Demand) bool { return m.Kind == pod.Kind && m.ownTier == pod.ownTier }); i >= 0 {
+		if i := slices.IndexFunc(d.members, func(m *Demand) bool {
+			return m.ownTier == pod.ownTier && (m.Kind == pod.Kind || pod.absent && m.size == pod.size)
+		}); i >= 0 {
 			d.members[i].count++
+			d.members[i].absent = d.members[i].absent || pod.absent
+			pod = d.members[i]
 		} else {
 			d.members = append(d.members, new(*pod))
 		}
@@ -170,17 +185,25 @@ func (d *Demand) Under(rules *topology.Rules, namespace string, peers *metav1.La
 	return &narrowed
 }
 
-// UnderOwnPolicy returns the demand of a gang's pod that the gang's policy does not choose.
+// UnderOwnPolicy returns the demand of a group's pod that the group's policy does not choose.
 func (d *Demand) UnderOwnPolicy() *Demand {
 	own := *d
 	own.ownTier = true
 	return &own
 }
 
+// Absent returns the demand of a group's pod that has yet to be created.
+func (d *Demand) Absent() *Demand {
+	absent := *d
+	absent.absent = true
+	return &absent
+}
+
 // at returns the demand as it would be in a place, and the labels of that place if the pod's selector contradicts them.
 func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 	there := *d
 	there.scheduler = d.schedulerIn(t)
+	there.nodes, there.unmet = d.nodes.given(&t.ClusterLabels)
 	if len(t.IgnoredResources) > 0 {
 		there.requests = maps.Clone(d.requests)
 		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return slices.Contains(t.IgnoredResources, name) })
@@ -196,13 +219,13 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		if labels.Conflicts(d.selector, added) {
 			conflict = added.String()
 		}
-		there.nodes = d.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
+		there.nodes = there.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
 	}
 	there.members = slices.Clone(d.members)
 	for i, member := range d.members {
 		var own string
 		there.members[i], own = member.at(place, t)
-		conflict = cmp.Or(conflict, own)
+		conflict, there.unmet = cmp.Or(conflict, own), cmp.Or(there.unmet, there.members[i].unmet)
 	}
 	return &there, conflict
 }
@@ -225,6 +248,11 @@ func (d *Demand) PreemptsBelow() int32 {
 func (d *Demand) Requests(names []corev1.ResourceName) bool {
 	return slices.ContainsFunc(names, func(name corev1.ResourceName) bool { return d.requests[name] > 0 }) ||
 		slices.ContainsFunc(d.members, func(member *Demand) bool { return member.Requests(names) })
+}
+
+// needs reports whether a pod of the unit can run only on nodes with a label.
+func (d *Demand) needs(key, value string) bool {
+	return d.nodes.needs(key, value) || slices.ContainsFunc(d.members, func(member *Demand) bool { return member.needs(key, value) })
 }
 
 func shapeOf(parts ...any) Shape {

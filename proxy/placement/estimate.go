@@ -45,16 +45,27 @@ type estimate struct {
 	victims int32
 	// shortfall says why there is no spare slot.
 	shortfall reason.Reason
+
+	// The rest is for a group. scarce are the kinds of member that do not all have room, and scarceNodes would do for one.
+	scarce      []*Demand
+	scarceNodes int32
+	// inPart says that some of its pods would be bound, and the rest not.
+	inPart bool
 }
 
-// estimateOf counts a gang as one, and goes by the kind of member that is worst off.
+// estimateOf counts a group as one, and goes by the kind of member that is worst off.
 func estimateOf(d *Demand, t *Target) estimate {
 	if d.members == nil {
 		return estimateOfKind(d, t)
 	}
 	worst := estimate{slots: math.MaxInt32, spare: math.MaxInt32, victims: math.MinInt32}
+	var short estimate
 	for _, kind := range d.members {
 		e := estimateOfKind(kind, t)
+		if e.spare < kind.count {
+			// Pods that are created only when others run cannot go first.
+			short.scarce, short.scarceNodes, short.inPart = append(short.scarce, kind), short.scarceNodes+e.nodes, short.inPart || e.spare > 0 || kind.absent && len(d.members) > 1
+		}
 		if e.spare > 0 && e.spare < kind.count {
 			e.shortfall = reason.Reason{Code: reason.TooFewFit, Fit: e.spare, Total: kind.count}
 		}
@@ -63,10 +74,12 @@ func estimateOf(d *Demand, t *Target) estimate {
 			prospect: max(worst.prospect, e.prospect), victims: max(worst.victims, e.victims), shortfall: cmp.Or(worst.shortfall, e.shortfall),
 		}
 	}
+	worst.scarce, worst.scarceNodes, worst.inPart = short.scarce, short.scarceNodes, short.inPart
 	// Each kind may have room by itself, and all have counted the same.
 	if len(d.members) > 1 && worst.slots > 0 {
 		if fit, total := d.pack(t, freeRoom); fit < total {
 			worst.slots, worst.spare, worst.shortfall = 0, 0, reason.Reason{Code: reason.TooFewFit, Fit: fit, Total: total}
+			worst.scarce, worst.scarceNodes, worst.inPart = d.members, worst.nodes, true
 		}
 	}
 	return worst
@@ -168,8 +181,12 @@ func undeclaredLabels(pool *v1alpha1.NodeShape) []string {
 
 // fitsDeclared takes as plentiful what every node has and the operator left out.
 func (d *Demand) fitsDeclared(allocatable corev1.ResourceList) bool {
+	return d.copiesInDeclared(allocatable) > 0
+}
+
+func (d *Demand) copiesInDeclared(allocatable corev1.ResourceList) int64 {
 	universal := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
-	return 0 < d.copies(func(name corev1.ResourceName) int64 {
+	return d.copies(func(name corev1.ResourceName) int64 {
 		if _, stated := allocatable[name]; !stated && slices.Contains(universal, name) {
 			return math.MaxInt64
 		}

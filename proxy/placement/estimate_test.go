@@ -112,12 +112,12 @@ func TestEstimate(t *testing.T) {
 	}
 }
 
-func TestAGangsRoomIsCountedOnce(t *testing.T) {
+func TestAGroupsRoomIsCountedOnce(t *testing.T) {
 	small := demand()
 	large := demand("overhead: {nvidia.com/gpu: 2}")
-	gang := GangDemand("gang", []*Demand{small, small, large})
+	group := GroupDemand("group", []*Demand{small, small, large})
 	for want, free := range map[string][]int64{"room for 1 of 3 pods": {4}, "room for 2 of 3 pods": {4, 2}, "": {2, 4, 2}} {
-		if got := estimateOf(gang, new(target("a", pool(free...)))); got.shortfall.String() != want || (got.spare > 0) != (want == "") {
+		if got := estimateOf(group, new(target("a", pool(free...)))); got.shortfall.String() != want || (got.spare > 0) != (want == "") {
 			t.Errorf("with %v free: got %+v, want %q", free, got, want)
 		}
 	}

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -39,6 +40,11 @@ func (d *decider) explain(best *option, yields bool) {
 		e.Add(d.nameOf(focus), d.reasonOf(first))
 	}
 	for _, o := range d.options {
+		for _, key := range slices.Sorted(maps.Keys(o.target.OwnLabels)) {
+			if e.NotOnNodes.Key == "" && o.demand.needs(key, o.target.OwnLabels[key]) {
+				e.NotOnNodes = reason.TargetLabel{Target: o.target.Name, Key: key}
+			}
+		}
 		if o.Place != focus {
 			e.Add(d.nameOf(o.Place), d.reasonOf(o))
 		}
@@ -51,8 +57,17 @@ func (d *decider) explain(best *option, yields bool) {
 
 func (d *decider) explanation(awaits reason.Awaits) *reason.Explanation {
 	e := &reason.Explanation{Awaits: awaits}
-	if d.unit.Gang != nil {
-		e.Gang = &reason.Gang{Name: d.unit.Gang.Name}
+	if d.unit.Group != nil {
+		e.Group = &reason.Group{Kind: d.unit.Group.Kind, Name: d.unit.Group.Name}
+		if d.speaker != nil {
+			e.Group.Member = d.speaker.Pod.Name
+		}
+	}
+	if group := d.unit.Joins; group != nil {
+		e.Group = &reason.Group{Kind: group.Kind, Name: group.Name, RunsIn: d.nameOf(Place{Node: group.Node}).Target, Spared: group.Spared}
+		if group.Spared == "" {
+			e.Group.EndsAt = metav1.NewTime(d.groupEndsAt().Truncate(time.Second))
+		}
 	}
 	return e
 }
@@ -87,7 +102,7 @@ func (d *decider) awaits(best *option, yields bool) (reason.Awaits, Place) {
 		return reason.Offered, best.Place
 	case d.offer != nil:
 		return reason.Offered, d.offer.Place
-	case d.unit.Gang == nil && predecessor != "":
+	case d.unit.Group == nil && predecessor != "":
 		return reason.Predecessor, Place{Node: predecessor}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.inLine || o.leftToEarlier }):
 		return reason.InLine, Place{}

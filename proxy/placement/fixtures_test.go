@@ -37,6 +37,7 @@ type known struct {
 	refusals, longShots map[string]Refusal
 	stockOuts           map[string]StockOut
 	silent              map[string]time.Time
+	ceilings            map[string]Ceiling
 	rejections          map[string]Rejection
 	lines               map[string]Line
 	reservations        map[string][]Reservation
@@ -53,6 +54,7 @@ func (k *known) Rejection(node string) Rejection                { return k.rejec
 func (k *known) Line(n Nodes, _ Shape, _ Rank) Line             { return k.lines[n.Behind] }
 func (k *known) Reservations(node string, _ Rank) []Reservation { return k.reservations[node] }
 func (k *known) BoundSince(Nodes, Shape, time.Time) int64       { return k.justBound }
+func (k *known) Ceiling(n Nodes, _ Shape) Ceiling               { return k.ceilings[n.Behind] }
 func (k *known) Ending(string) Resources                        { return k.ending }
 func (k *known) Turn(_, _ string) Turn                          { return k.turn }
 
@@ -157,10 +159,16 @@ func (d Decision) String() string {
 	if d.DropRecord {
 		words = append(words, "leave")
 	}
-	for i, members := range [][]Member{d.Release, d.Recall, d.Retract} {
+	for i, members := range [][]Member{d.Release, d.Recall, d.Retract, d.Keep} {
 		for _, m := range members {
-			words = append(words, []string{"release ", "recall ", "retract "}[i]+m.Pod.Name)
+			words = append(words, []string{"release ", "recall ", "retract ", "keep "}[i]+m.Pod.Name)
 		}
+	}
+	if d.GiveUp {
+		words = append(words, "give up")
+	}
+	for _, pod := range d.End {
+		words = append(words, "end "+pod.Name)
 	}
 	return strings.Join(words, ", ")
 }

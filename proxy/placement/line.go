@@ -129,7 +129,7 @@ func (p *Position) asksForNode() bool {
 // mayAsk reports whether the unit may be offered to a place that shows no room. Where no node is to be
 // expected, only the first in line asks: one candidate is enough to notice when that changes.
 func (d *decider) mayAsk(o *option) bool {
-	if d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
+	if d.unit.Joins.needsPod() || d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
 		return true
 	}
 	// A target that cannot grow answers at once, so to ask there takes no chance from a pod of higher priority.
@@ -167,7 +167,7 @@ func (d *decider) mustYield() bool {
 		return false
 	}
 	o := d.optionAt(d.claim.Place)
-	if o == nil {
+	if o == nil || d.unit.Joins.needsPod() {
 		return false
 	}
 	behind := o.line.Ahead.speakFor(d.rank.Pod.Namespace) || o.line.Outranking.speakFor(d.rank.Pod.Namespace)
@@ -188,14 +188,14 @@ func (d *decider) takePosition(best *option, yields bool) {
 	case d.offer != nil:
 		p.At, p.TakesRoom = d.offer.Nodes(), true
 	case claim == nil, yields, claim.Withdrawn:
-	case claim.Answer.Phase == v1alpha1.ChaperonBound, claim.Answer.Phase == v1alpha1.ChaperonFinished:
+	case claim.bound():
 		// Its room counts as taken from here on, and on its virtual node once the proxy pod is bound too.
 		p.At, p.TakesRoom, p.Promised = claim.Nodes(), true, true
 		p.Class, d.next.Position = shapeOf(p), p
 		return
 	default:
 		p.At, p.WaitsForNode, p.Failed = claim.Nodes(), claim.waitsForNode(), d.mobility == failed
-		p.TakesRoom = p.WaitsForNode && !d.passesUpRoom() || claim.Answer.Phase == v1alpha1.ChaperonHeld && !p.Failed
+		p.TakesRoom = p.WaitsForNode && !claim.isRequested() && !d.passesUpRoom() || claim.Answer.Phase == v1alpha1.ChaperonHeld && !p.Failed
 		p.Promised = claim.Answer.Phase == v1alpha1.ChaperonWaiting && !p.WaitsForNode || claim.autoscalerSays(v1alpha1.ScaleUpScaling)
 	}
 	p.Hopeless = p.At == Nodes{} || p.Failed
@@ -230,7 +230,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 			p.Turn = append(p.Turn, nodes)
 		}
 	}
-	p.Class = shapeOf(p, d.mobility, d.unit.Demand.preempts == nil, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed)
+	p.Class = shapeOf(p, d.mobility, d.unit.Demand.preempts == nil, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed, d.unit.Joins.identity())
 	d.next.Position = p
 	d.recheckBy(d.now.Add(refreshInterval))
 }

@@ -50,6 +50,11 @@ type option struct {
 func (o *option) outOfStock() bool  { return !o.stockOut.At.IsZero() }
 func (o *option) rejectsPods() bool { return !o.rejection.Until.IsZero() }
 
+// lacksOnlyRoom reports whether the objection to a place ends when enough room comes free there.
+func (o *option) lacksOnlyRoom() bool {
+	return (o.Code == reason.PoolTooSmall || o.Code == reason.WouldStartInPart) && o.target.Unavailable == ""
+}
+
 // triedLast reports whether a place keeps a unit from no other, whatever room it has.
 func (o *option) triedLast() bool {
 	return o.rejectsPods() || o.target.LacksClass != ""
@@ -130,6 +135,9 @@ func (d *decider) recall(o *option) {
 	out := d.view.StockOut(nodes, kind)
 	if o.estimate.nodes <= out.Nodes && (out.At.After(d.rank.Created) || d.before(out.At.Add(StockOutTTL))) {
 		o.stockOut = out
+	}
+	if group := d.unit.Group; group != nil && group.Left.Node == o.Node && group.Left.At.After(o.stockOut.At) && d.before(group.Left.At.Add(partPause)) {
+		o.stockOut = StockOut{Reason: reason.Reason{Code: reason.GroupGivenUp}, At: group.Left.At, PreemptsBelow: d.unit.Demand.PreemptsBelow()}
 	}
 	if rejection := d.view.Rejection(o.Node); d.before(rejection.Until) {
 		o.rejection = rejection

@@ -19,7 +19,7 @@ func (d *Demand) packs(t *Target, room roomOf) bool {
 	return fit == total
 }
 
-// pack places a gang's pods on a target's nodes, and returns how many of all its pods fit. The
+// pack places a group's pods on a target's nodes, and returns how many of all its pods fit. The
 // kinds with the fewest choices go first.
 func (d *Demand) pack(t *Target, room roomOf) (fit, total int64) {
 	for _, member := range d.members {

@@ -12,7 +12,7 @@ func matchesConstraints(_ *decider, o *option) objection {
 }
 
 // targetIsPermitted keeps a unit from a target that is cordoned, lacks its volume or its topology's
-// labels, or cannot run its gang.
+// labels, or cannot run its group.
 func targetIsPermitted(_ *decider, o *option) objection {
 	return objection{Reason: o.target.Barred, evicts: o.target.Barred.Given()}
 }
@@ -23,4 +23,12 @@ func selectorsAgree(_ *decider, o *option) objection {
 		return objection{}
 	}
 	return objection{Reason: reason.Reason{Code: reason.SelectorConflict, Words: o.conflict}, evicts: true}
+}
+
+// clusterLabelsMatch applies what a pod's own selector and affinity ask of a whole cluster.
+func clusterLabelsMatch(_ *decider, o *option) objection {
+	if o.demand.unmet == "" {
+		return objection{}
+	}
+	return objection{Reason: reason.Reason{Code: reason.ClusterLabels, Words: o.demand.unmet}, evicts: true}
 }

@@ -14,44 +14,44 @@ import (
 )
 
 const (
-	// starvation is how long a gang waits before room is saved up for it.
+	// starvation is how long a group waits before room is saved up for it.
 	starvation = 10 * time.Minute
-	// reservationGrace is how long a gang has to take its room, once the summary shows enough.
+	// reservationGrace is how long a group has to take its room, once the summary shows enough.
 	reservationGrace = time.Minute
 )
 
-// Reservation keeps later pods from taking, piece by piece, the room that a gang needs all at once.
+// Reservation keeps later pods from taking, piece by piece, the room that a group needs all at once.
 type Reservation struct {
 	Node string
-	// Gang is its demand there, and Resources are those that it lacks.
-	Gang      *Demand
+	// Group is its demand there, and Resources are those that it lacks.
+	Group     *Demand
 	Resources []corev1.ResourceName
-	// EnoughSince is when the summary first showed room for the gang, or zero.
+	// EnoughSince is when the summary first showed room for the group, or zero.
 	EnoughSince time.Time
 }
 
-// roomIsNotReserved keeps a unit from a target in which an earlier gang waits for what it would use.
+// roomIsNotReserved keeps a unit from a target in which an earlier group waits for what it would use.
 func roomIsNotReserved(d *decider, o *option) objection {
-	// The room may be that of a running gang, which cannot end without its replacement.
-	if d.unit.Joins {
+	// The room may be that of a running group, which cannot end without its replacement.
+	if d.unit.Joins != nil {
 		return objection{}
 	}
-	// A node that is being bought for this unit takes nothing from the gang.
+	// A node that is being bought for this unit takes nothing from the group.
 	if o.own != nil && (!o.own.waitsForNode() || o.own.autoscalerSays(v1alpha1.ScaleUpScaling)) {
 		return objection{}
 	}
 	for _, reservation := range d.view.Reservations(o.Node, d.rank) {
-		if o.demand.Requests(reservation.Resources) && o.demand.competesWith(reservation.Gang, o.target) {
+		if o.demand.Requests(reservation.Resources) && o.demand.competesWith(reservation.Group, o.target) {
 			return objection{Reason: reason.Reason{Code: reason.Reserved}, evicts: true}
 		}
 	}
 	return objection{}
 }
 
-// competesWith reports whether a unit could take room on the nodes that a gang may use.
-func (d *Demand) competesWith(gang *Demand, t *Target) bool {
+// competesWith reports whether a unit could take room on the nodes that a group may use.
+func (d *Demand) competesWith(group *Demand, t *Target) bool {
 	return t.Summary == nil || slices.ContainsFunc(t.Summary.Pools, func(pool v1alpha1.NodePool) bool {
-		return d.mayUse(&pool, t) && gang.mayUse(&pool, t)
+		return d.mayUse(&pool, t) && group.mayUse(&pool, t)
 	})
 }
 
@@ -63,8 +63,8 @@ func (d *Demand) mayUse(pool *v1alpha1.NodePool, t *Target) bool {
 	return d.accepts(&pool.NodeShape, t.Summary.OmittedLabels) && d.copiesIn(pool.Allocatable) > 0
 }
 
-// reserveRoom saves up room for a gang that has waited long, in a target that will have enough once this
-// source's pods there have run to their end. A gang that fits nowhere so blocks nobody.
+// reserveRoom saves up room for a group that has waited long, in a target that will have enough once this
+// source's pods there have run to their end. A group that fits nowhere so blocks nobody.
 func (d *decider) reserveRoom() {
 	last := d.next.History.Reservation
 	d.next.History.Reservation = nil
@@ -73,21 +73,21 @@ func (d *decider) reserveRoom() {
 	}
 	for _, o := range d.options {
 		again := last != nil && last.Node == o.Node
-		if o.Given() || d.isAfterAwaited(o) || d.next.History.Reservation != nil && !again {
+		if o.Given() && !o.lacksOnlyRoom() || d.isAfterAwaited(o) || d.next.History.Reservation != nil && !again {
 			continue
 		}
 		if lacking := o.demand.lacksOnly(d.view.Ending(o.Node), o.target); o.estimate.slots == 0 && lacking != nil {
-			d.next.History.Reservation = &Reservation{Node: o.Node, Gang: o.demand, Resources: lacking}
+			d.next.History.Reservation = &Reservation{Node: o.Node, Group: o.demand, Resources: lacking}
 		} else if again && o.estimate.slots > 0 {
 			if since := cmp.Or(last.EnoughSince, d.now); d.before(since.Add(reservationGrace)) {
-				d.next.History.Reservation = &Reservation{Node: o.Node, Gang: o.demand, Resources: last.Resources, EnoughSince: since}
+				d.next.History.Reservation = &Reservation{Node: o.Node, Group: o.demand, Resources: last.Resources, EnoughSince: since}
 			}
 		}
 	}
 }
 
-// lacksOnly returns the resources of which a gang lacks some in a target, if what is ending there makes up
-// for that, and the nodes could hold the gang. Otherwise it returns nil.
+// lacksOnly returns the resources of which a group lacks some in a target, if what is ending there makes up
+// for that, and the nodes could hold the group. Otherwise it returns nil.
 func (d *Demand) lacksOnly(ending Resources, t *Target) []corev1.ResourceName {
 	if t.Summary == nil || !d.packs(t, func(pool *v1alpha1.NodePool) []v1alpha1.NodeRoom {
 		return []v1alpha1.NodeRoom{{Nodes: pool.Nodes, Free: pool.Allocatable}}

@@ -9,14 +9,14 @@ import (
 	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
-// Unit is the pods that are placed together: a gang that has yet to start, or else one pod.
+// Unit is the pods that are placed together: a group that has yet to start, or else one pod.
 type Unit struct {
 	// Members are the pods that want a target. The first stands for all in the line.
 	Members []Member
-	// Gang is nil for a unit of one.
-	Gang *Gang
-	// Joins is set for a pod whose gang runs already.
-	Joins bool
+	// Group is nil for a unit of one.
+	Group *Group
+	// Joins is set for a pod whose group runs already.
+	Joins *Started
 	// Problem is why the unit cannot be placed at all, or "". The rest may then be missing.
 	Problem string
 	Demand  *Demand
@@ -40,8 +40,10 @@ type Member struct {
 	Claim, Offer *Attempt
 	// Predecessor is a virtual node behind which an earlier pod of the same name has yet to end, or "".
 	Predecessor string
-	// OwnTiers is set for a pod of a gang that is not under the gang's policy. It takes the place of the unit's.
+	// OwnTiers is set for a pod of a group that is not under the group's policy. It takes the place of the unit's.
 	OwnTiers []Tier
+	// Demand is its own, for a pod of a group's core.
+	Demand *Demand
 }
 
 // AnswerTimeout is how long a target has to hold a pod, and then how long its
@@ -55,13 +57,17 @@ type Attempt struct {
 	Chaperon string
 	// Since is when it was offered or claimed, and Deadline when a claim's wait for new nodes is over.
 	Since, Deadline time.Time
-	// Released is set once the pod may be scheduled, and Withdrawn once it is to go.
-	Released, Withdrawn bool
-	Answer              v1alpha1.PodChaperonStatus
+	// Released is set once the pod may be scheduled, and Withdrawn once it is to go. Revocable says that the target has not been told so yet.
+	Released, Withdrawn, Revocable bool
+	Answer                         v1alpha1.PodChaperonStatus
 }
 
 func (a *Attempt) overdue(now time.Time) bool {
 	return !now.Before(a.Since.Add(AnswerTimeout))
+}
+
+func (a *Attempt) bound() bool {
+	return a.Answer.Phase == v1alpha1.ChaperonBound || a.Answer.Phase == v1alpha1.ChaperonFinished
 }
 
 // waitsForNode reports whether the target's scheduler has found no node. The attempt may be nil.
@@ -72,6 +78,11 @@ func (a *Attempt) waitsForNode() bool {
 // autoscalerSays reports whether that is the autoscaler's last word. The attempt may be nil.
 func (a *Attempt) autoscalerSays(outlook v1alpha1.ScaleUpOutlook) bool {
 	return a.waitsForNode() && a.Answer.ScaleUp != nil && a.Answer.ScaleUp.Outlook == outlook
+}
+
+// isRequested reports whether the pod waits behind a ProvisioningRequest. The attempt may be nil.
+func (a *Attempt) isRequested() bool {
+	return a.waitsForNode() && a.Answer.ScaleUp != nil && a.Answer.ScaleUp.Requested
 }
 
 // AnswerDue reports whether the pod is on its way into a target, and has not been told to wait there.
@@ -96,9 +107,12 @@ func (m *Member) AnswerDue(node string, now time.Time) bool {
 type History struct {
 	// FirstLook is when this leader first decided on the unit.
 	FirstLook time.Time
+	// JoinedAt is when it first did so for a pod whose group had started, or zero. NeededSince is when
+	// that group came to need the pod, or zero while it can do without.
+	JoinedAt, NeededSince time.Time
 	// WaitedAt is where the unit last had a candidate.
 	WaitedAt Nodes
-	// LeftFor is the place for which a gang has dropped its record, until it has the next.
+	// LeftFor is the place for which a group has dropped its record, until it has the next.
 	LeftFor Nodes
 	// FailedClaim is the time of the last claim that was given up, so that a failure is learnt from once.
 	FailedClaim time.Time
@@ -115,6 +129,6 @@ type History struct {
 	UnreleasedAt time.Time
 	// PreemptsUntil is the end of the allowance for a preemption under way, or zero.
 	PreemptsUntil time.Time
-	// Reservation is the room that is being saved up for a gang, or nil.
+	// Reservation is the room that is being saved up for a group, or nil.
 	Reservation *Reservation
 }

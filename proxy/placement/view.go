@@ -7,6 +7,7 @@ import (
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 // View is the fleet as one unit sees it. Any of it may be stale.
@@ -42,6 +43,10 @@ type Target struct {
 	// Patch may be nil.
 	Patch *v1alpha1.PodPatch
 
+	ClusterLabels topology.ClusterLabels
+	// OwnLabels are those of the Target that neither its clusterLabels nor its nodes have.
+	OwnLabels map[string]string
+
 	// The rest depends on the unit. Barred is why not even a candidate may stay there.
 	Barred reason.Reason
 	// RuledOut is why upstream's filters reject the virtual node.
@@ -72,11 +77,13 @@ type Facts interface {
 	Line(nodes Nodes, kind Shape, rank Rank) Line
 	// BoundSince is how many candidates of a kind have been bound there since a time.
 	BoundSince(nodes Nodes, kind Shape, since time.Time) int64
-	// Reservations are those of the gangs that come before a rank.
+	// Reservations are those of the groups that come before a rank.
 	Reservations(node string, rank Rank) []Reservation
 	// Ending is what this source's pods in a target request, of those that run to an end.
 	Ending(node string) Resources
 	Turn(node, namespace string) Turn
+	// Ceiling is what an autoscaler has said of the nodes for pods of one size.
+	Ceiling(nodes Nodes, size Shape) Ceiling
 }
 
 // Refusal is a target's last "no".
@@ -107,6 +114,19 @@ type StockOut struct {
 	ServedAt time.Time
 }
 
+// CeilingTTL is the longest that a Ceiling is believed.
+const CeilingTTL = 24 * time.Hour
+
+// Ceiling is an autoscaler's word that a pool is as large as it may be.
+type Ceiling struct {
+	// At is when it said so, and SeenAt when Nodes was last brought up to date.
+	At, SeenAt time.Time
+	// Nodes is the most that have been seen since. Some may have been on their way.
+	Nodes int32
+	// Limits is a digest of those that the target showed then.
+	Limits Shape
+}
+
 // Rejection is a kubelet's refusal of a pod that was bound to its node.
 type Rejection struct {
 	Words string
@@ -114,9 +134,9 @@ type Rejection struct {
 	Until time.Time
 }
 
-// Turn lets one gang at a time assemble in a namespace of a target. Two at once could each take half of
+// Turn lets one group at a time assemble in a namespace of a target. Two at once could each take half of
 // a quota, give it back, and do the same again.
 type Turn struct {
-	Gang  string
+	Group string
 	Until time.Time
 }

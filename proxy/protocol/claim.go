@@ -30,6 +30,8 @@ type Claim struct {
 	// Since is when the claim was made, and Deadline when to stop waiting for nodes.
 	Since    metav1.Time `json:"since"`
 	Deadline metav1.Time `json:"deadline"`
+	// Grouped says that the pod was placed as a member of its group.
+	Grouped bool `json:"grouped,omitempty"`
 	// StandIns are the target's own objects that the pod uses, each as its kind and name.
 	StandIns []string `json:"standIns,omitempty"`
 }

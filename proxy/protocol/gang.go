@@ -14,8 +14,8 @@ import (
 const gangAnnotation = "outrigger.dev/gang"
 
 // GangRecordOf returns nil for a group with no record, or a damaged one.
-func GangRecordOf(group podgroup.Group) *placement.GangRecord {
-	record := &placement.GangRecord{}
+func GangRecordOf(group podgroup.Group) *placement.GroupRecord {
+	record := &placement.GroupRecord{}
 	if json.Unmarshal([]byte(group.GetAnnotations()[gangAnnotation]), record) != nil || record.Node == "" {
 		return nil
 	}
@@ -23,7 +23,7 @@ func GangRecordOf(group podgroup.Group) *placement.GangRecord {
 }
 
 // WithGangRecord returns a copy of a group that has a record, or none for nil.
-func WithGangRecord(group podgroup.Group, record *placement.GangRecord) *unstructured.Unstructured {
+func WithGangRecord(group podgroup.Group, record *placement.GroupRecord) *unstructured.Unstructured {
 	updated, annotations := group.DeepCopy(), map[string]string{}
 	maps.Copy(annotations, group.GetAnnotations())
 	delete(annotations, gangAnnotation)

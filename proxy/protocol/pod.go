@@ -51,7 +51,14 @@ const (
 	ReasonLost              = "DelegateLost"
 	ReasonTargetUnreachable = "TargetUnreachable"
 	ReasonTargetDeleted     = "TargetDeleted"
+	ReasonGroupNotWhole     = "GroupNotWhole"
 )
+
+// IsExpelled reports whether a leader has begun to end a pod for the sake of its group.
+func IsExpelled(pod *corev1.Pod) bool {
+	disruption := podstatus.Condition(&pod.Status, corev1.DisruptionTarget)
+	return disruption != nil && disruption.Status == corev1.ConditionTrue && disruption.Reason == ReasonGroupNotWhole
+}
 
 // NextForPod decides the next write to the proxy pod.
 func NextForPod(v View) PodStep {
@@ -115,6 +122,9 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	if disruption := deletedInTarget(chaperon); disruption != nil && v.Pod.DeletionTimestamp == nil {
 		return followDeletion(v, chaperon, disruption)
 	}
+	if v.Pod.DeletionTimestamp == nil && phase != v1alpha1.ChaperonFinished && (v.Expelled || IsExpelled(v.Pod)) {
+		return expel(v, Cause{ReasonGroupNotWhole, "its group was not whole within scaleUp.timeout, so the pod is ended for all to start again"})
+	}
 	if step := mirror(v, chaperon); step.Action != "" {
 		return step
 	}
@@ -129,6 +139,7 @@ func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {
 		PodUID:   chaperon.Status.PodUID,
 		Since:    metav1.NewTime(v.Now),
 		Deadline: metav1.NewTime(v.Now.Add(offer.Timeout)),
+		Grouped:  offer.Grouped,
 		StandIns: offer.StandIns,
 	})}
 }

@@ -30,6 +30,8 @@ type View struct {
 	// Cleared and Recalled name the chaperon of a claim that the scheduler lets go
 	// ahead, or wants back.
 	Cleared, Recalled string
+	// Expelled says that the pod is to be ended for the sake of its group.
+	Expelled bool
 	// ResizeDeferred is why the delegate does not get the pod's new resources, or "".
 	ResizeDeferred string
 	// Vanished is a claimed pod whose chaperon a live read did not find.
@@ -55,8 +57,11 @@ type Offer struct {
 	Chaperon string
 	WhenFull v1alpha1.WhenFull
 	// Adaptation is what the pod gets in that place, and Gang its PodGroup, if any.
-	Adaptation translate.Adaptation
-	Gang       *v1alpha1.Gang
+	Adaptation   translate.Adaptation
+	Gang         *v1alpha1.Gang
+	Provisioning *v1alpha1.Provisioning
+	// Grouped says that the pod is offered as a member of its group.
+	Grouped bool
 	// Provisional keeps the pod held, once claimed, until the scheduler clears it.
 	Provisional bool
 	// Timeout is how long the pod may wait for new nodes, once claimed.
@@ -144,13 +149,13 @@ func (v *View) held(offer *Offer) *v1alpha1.PodChaperon {
 }
 
 // cleared reports whether a claimed pod may be released. A claim can land late, when
-// its share of a cap has gone to another pod or its gang has moved. Only one whose
+// its share of a cap has gone to another pod or its group has moved. Only one whose
 // offer still stands was counted all along.
 func (v *View) cleared(claim *Claim, chaperon Chaperon) bool {
 	if v.Offer.names(chaperon) && !v.Offer.Provisional {
 		return true
 	}
-	return v.Cleared == chaperon.Name || claim.Tier == "" && chaperon.Spec.Gang == nil
+	return v.Cleared == chaperon.Name || claim.Tier == "" && !claim.Grouped && chaperon.Spec.Gang == nil
 }
 
 // Pending reports whether a pod still wants a target.

@@ -14,7 +14,6 @@ import (
 	upstream "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
@@ -25,7 +24,7 @@ import (
 	"outrigger.dev/outrigger/proxy/state"
 )
 
-// cycle is one attempt to place a pod, or the gang that it stands for.
+// cycle is one attempt to place a pod, or the group that it stands for.
 type cycle struct {
 	profile framework.Framework
 	state   fwk.CycleState
@@ -38,12 +37,10 @@ type cycle struct {
 	targets []placement.Target
 	labels  policy.Nodes
 	volumes []mounted
-	// group is the pod's PodGroup, if any, and gang what a target is told of it.
-	group podgroup.Group
-	gang  *v1alpha1.Gang
-	// anchor is the virtual node on which its gang runs. assembling is set if it has a gang that runs nowhere.
-	anchor     string
-	assembling bool
+	// known are the targets that serve its namespace, and levels say where each has its labels.
+	known  []knownTarget
+	levels []topology.Target
+	membership
 	// rules are its topology rules, and peers selects the pods that they are about.
 	rules topology.Rules
 	peers *metav1.LabelSelector
@@ -88,18 +85,18 @@ func (s *Scheduler) record(c *cycle) {
 	decision, name := &c.decision, cache.MetaObjectToName(c.pod)
 	for _, offer := range decision.Offers {
 		outcome := v1alpha1.WhenFullWait
-		if offer.ExpectRoom || offer.LongShot {
+		if (offer.ExpectRoom || offer.LongShot) && len(c.volumes) == 0 && c.key.Name == "" {
 			outcome = v1alpha1.WhenFullDecline
 		}
 		tracing.Record(&offer.Pod.ObjectMeta, tracing.Span{Name: "choose", Since: c.began, Target: offer.Node, Outcome: string(outcome)})
 	}
-	s.State.Record(c.unit, decision, state.Terms{Gang: c.gang, TiesVolume: len(c.volumes) > 0}, time.Now())
+	s.State.Record(c.unit, decision, state.Terms{Group: c.key, Gang: c.gang, Apart: c.apart, TiesVolume: len(c.volumes) > 0}, time.Now())
 	if decision.Record != nil || decision.DropRecord {
-		s.SetGangRecord(c.group, decision.Record)
+		c.replaceRecord(decision.Record)
 	}
 	// A pod that only stands in line has no deadline of its own.
 	first := c.unit.Members[0]
-	inLine := first.Claim == nil && first.Offer == nil && len(decision.Offers) == 0 && c.unit.Gang == nil && s.State.IsBehind(name)
+	inLine := first.Claim == nil && first.Offer == nil && len(decision.Offers) == 0 && c.key.Name == "" && s.State.IsBehind(name)
 	if !decision.RecheckAt.IsZero() && !inLine {
 		s.rechecks.AddAfter(name, time.Until(decision.RecheckAt))
 	}
@@ -117,7 +114,10 @@ func logDecision(logger klog.Logger, c *cycle) {
 		facts = append(facts, "release", len(d.Release), "recall", len(d.Recall), "retract", len(d.Retract))
 	}
 	if d.Record != nil || d.DropRecord {
-		facts = append(facts, "gangRecord", d.Record)
+		facts = append(facts, "groupRecord", d.Record)
+	}
+	if d.GiveUp || len(d.End) > 0 {
+		facts = append(facts, "giveUp", d.GiveUp, "end", len(d.End))
 	}
 	if d.Explanation != nil {
 		facts = append(facts, "message", d.Explanation.Message())

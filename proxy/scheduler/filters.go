@@ -120,7 +120,7 @@ func (s *Scheduler) eachAwaited(c *cycle, visit func(fwk.PodInfo, fwk.NodeInfo) 
 // must not hold it back: peers would otherwise pin each other to a target that cannot grow.
 func (s *Scheduler) wouldFollow(c *cycle, other *corev1.Pod) bool {
 	if c.assembling {
-		return c.group.Ref().Has(other)
+		return c.key.Has(other)
 	}
 	return len(c.rules.Together) > 0 && s.State.HasFailed(cache.MetaObjectToName(other))
 }

@@ -5,6 +5,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -28,9 +29,11 @@ import (
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/topology"
 	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/state/owners"
 )
 
 // Options configure a Scheduler.
@@ -42,9 +45,18 @@ type Options struct {
 	Fleet     *fleet.Fleet
 	State     *state.State
 	Policies  *policy.Controller
-	Groups    *podgroup.Cache
-	// SetGangRecord has a record written to this very version of a group, or removed for nil.
-	SetGangRecord func(podgroup.Group, *placement.GangRecord)
+	PodGroups *podgroup.Cache
+	Owners    *owners.Cache
+	Records   Records
+	// Succeeded returns the members of a group that have.
+	Succeeded func(group.Key) []*corev1.Pod
+}
+
+// Records says where groups are offered. With each record, which may be nil, comes a function that has it replaced.
+type Records interface {
+	Of(context.Context, group.Key) (*placement.GroupRecord, func(*placement.GroupRecord))
+	OfGang(podgroup.Group) (*placement.GroupRecord, func(*placement.GroupRecord))
+	Observe(func(group.Key)) error
 }
 
 // longestSleep is how long upstream lets a pod go without a look. Ours does not depend on that, and
@@ -108,9 +120,10 @@ func New(ctx context.Context, options Options) (*Scheduler, error) {
 
 	s.Fleet.Observe(s.targetChanged)
 	s.Policies.Observe(s.signalChange)
-	s.Groups.Observe(s.groupChanged)
+	s.PodGroups.Observe(s.podGroupChanged)
+	s.Owners.Observe(s.groupChanged)
 	s.State.Observe(s.stateChanged)
-	return s, s.watch(core)
+	return s, errors.Join(s.Records.Observe(s.groupChanged), s.watch(core))
 }
 
 // Start schedules until ctx ends. The informers must be running, and the

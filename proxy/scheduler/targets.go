@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
@@ -15,20 +14,35 @@ import (
 	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
-// describeTargets fills in the targets that serve a pod's namespace, as they are for
-// that pod, and returns where each has its labels.
-func (s *Scheduler) describeTargets(c *cycle) []topology.Target {
-	c.targets, c.labels = make([]placement.Target, 0, len(c.nodes)), make(policy.Nodes, len(c.nodes))
-	all := make([]topology.Target, 0, len(c.nodes))
+// knownTarget is a target, and its virtual node.
+type knownTarget struct {
+	*fleet.State
+	node fwk.NodeInfo
+}
+
+// findTargets fills in those that serve a pod's namespace.
+func (s *Scheduler) findTargets(c *cycle) {
+	c.known, c.levels, c.labels = make([]knownTarget, 0, len(c.nodes)), make([]topology.Target, 0, len(c.nodes)), make(policy.Nodes, len(c.nodes))
 	for _, node := range c.nodes {
 		c.labels.Add(node.Node(), c.pod.Namespace)
-		known := s.Fleet.Get(node.Node().Name)
-		if known == nil || !known.Serves(c.pod.Namespace) {
-			continue
+		if known := s.Fleet.Get(node.Node().Name); known != nil && known.Serves(c.pod.Namespace) {
+			c.known = append(c.known, knownTarget{known, node})
+			c.levels = append(c.levels, topology.Target{
+				Own: known.Labels, Cluster: known.Spec.ClusterLabels, Virtual: node.Node().Labels, Summary: known.Summary, Declared: known.Spec.ScaleUp.Pools,
+			})
 		}
+	}
+}
+
+// describeTargets fills in how they are for that pod.
+func (s *Scheduler) describeTargets(c *cycle) {
+	c.targets = make([]placement.Target, 0, len(c.known))
+	clusterKeys := topology.ClusterKeys(c.levels)
+	for i, each := range c.known {
+		known, node, levels := each.State, each.node, c.levels[i]
 		target := targetOf(known)
 		target.Unreported = unreported(node, s.Fleet.Requested(known))
-		levels := topology.Target{Own: known.Labels, Virtual: node.Node().Labels, Summary: known.Summary, Declared: known.Spec.ScaleUp.Pools}
+		target.ClusterLabels, target.OwnLabels = levels.ClusterLabels(clusterKeys), levels.OnlyOwn()
 		// Of several reasons, the last is shown.
 		bar := func(code reason.Code, words string) {
 			if words != "" {
@@ -45,29 +59,11 @@ func (s *Scheduler) describeTargets(c *cycle) []topology.Target {
 		for _, claim := range c.volumes {
 			bar(reason.Volume, claim.bars(known))
 		}
-		if c.group.Exists() {
-			c.describeForGang(&target, known)
-		}
-		c.targets, all = append(c.targets, target), append(all, levels)
+		c.describeForGroup(&target, known, &levels)
+		c.targets = append(c.targets, target)
 	}
 	for _, claim := range c.volumes {
 		s.noteWhoLacksClass(c.targets, claim)
-	}
-	return all
-}
-
-func (c *cycle) describeForGang(target *placement.Target, known *fleet.State) {
-	native := c.group.Ref().API != podgroup.Plugins
-	if !native {
-		target.GangScheduler = known.Spec.GangSchedulerName
-	}
-	switch {
-	case c.anchor != "" && c.anchor != target.Node:
-		target.Barred = reason.Reason{Code: reason.GangElsewhere}
-	case !native && target.GangScheduler == "":
-		target.Barred = reason.Reason{Code: reason.NoGangScheduler}
-	case native && known.Spec.Self:
-		target.Barred = reason.Reason{Code: reason.NativeGangOnSelf}
 	}
 }
 

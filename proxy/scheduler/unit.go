@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,19 +9,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
-	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/state"
+	"outrigger.dev/outrigger/proxy/state/owners"
 	"outrigger.dev/outrigger/proxy/translate"
+	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
 // describeUnit gathers, from memory, the unit that a cycle is for and the targets as they are for it. It
@@ -34,12 +33,11 @@ func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
 		return nil
 	}
 	c.pod = latest
-	pods, lingering := []*corev1.Pod{c.pod}, false
-	if ref, member := podgroup.Of(c.pod); member {
-		if c.anchor = state.Anchor(ref, s.State.InGang(ref)); c.anchor == "" {
-			c.assembling = true
-			pods, lingering = s.State.Gang(ref)
-		}
+	s.findTargets(c)
+	s.findGroup(c)
+	pods := []*corev1.Pod{c.pod}
+	if c.assembling {
+		pods = c.roll.Pending
 	}
 	problem := s.gather(c)
 	switch {
@@ -48,7 +46,7 @@ func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
 	case pods[0].UID != c.pod.UID && problem != nil:
 		pods = []*corev1.Pod{c.pod}
 	case pods[0].UID != c.pod.UID:
-		s.activate(pods[0]) // The first pod of a gang decides for all.
+		s.activate(pods[0]) // The first pod of a group decides for all.
 		return nil
 	}
 	if c.unit = s.State.Unit(pods...); c.unit == nil {
@@ -63,10 +61,16 @@ func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
 		}
 	}
 	c.unit.Peers = c.unit.Peers || len(classesOfNew(c.volumes)) > 0
-	if problem == nil && c.assembling {
-		problem = s.describeGang(c, lingering)
-	} else if problem == nil {
-		s.describePod(c)
+	switch {
+	case problem != nil:
+	case c.assembling:
+		problem = s.describeGroup(ctx, c)
+	default:
+		problem = s.describePod(c)
+	}
+	if errors.Is(problem, owners.ErrLoading) {
+		c.unit = nil
+		return nil
 	}
 	if problem != nil {
 		c.unit.Problem = problem.Error()
@@ -88,12 +92,15 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 		return err
 	}
 	if ref, member := podgroup.Of(pod); member {
-		if c.group, err = s.Groups.Get(ref); err != nil {
+		if c.podGroup, err = s.PodGroups.Get(ref); err != nil {
 			return err
 		}
-		if c.gang, err = translate.Gang(c.group); err != nil {
+		if c.gang, err = translate.Gang(c.podGroup); err != nil {
 			return err
 		}
+	}
+	if key := exclusive.Of(pod).Key; key != "" && c.apart == "" && !virtualnode.MayStandIn(key) {
+		return fmt.Errorf("its exclusive topology is by %s, which a virtual node must not have: use another label of those nodes", key)
 	}
 	for i, claim := range c.volumes {
 		if claim.isNew() {
@@ -114,8 +121,11 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 		}
 	}
 	c.demand, c.rules, c.peers, c.effective = c.demand.Under(&rules, pod.Namespace, peers), rules, peers, confined(pod)
-	levels := s.describeTargets(c)
-	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, levels))
+	s.describeTargets(c)
+	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, c.levels))
+	if c.apart != "" && c.assembling {
+		c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, apartFromOthers(c.roll.Pending, c.apart))
+	}
 	return nil
 }
 
@@ -130,64 +140,28 @@ func demandOf(pod *corev1.Pod, claims []mounted) (*placement.Demand, error) {
 // confined hides other namespaces' Targets from spreading, which would count
 // each as a domain that stays empty for ever.
 func confined(pod *corev1.Pod) *corev1.Pod {
-	shallow := *pod
-	shallow.Spec.Affinity = affinity.And(pod.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+	shallow := election.ForVirtualNodes(pod)
+	shallow.Spec.Affinity = affinity.And(shallow.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
 			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
 			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
 		}},
 	}})
-	return &shallow
+	return shallow
 }
 
-func (s *Scheduler) describePod(c *cycle) {
-	c.unit.Demand, c.unit.Joins = c.demand, c.anchor != ""
+func (s *Scheduler) describePod(c *cycle) (err error) {
+	if c.unit.Demand = c.demand; c.anchor != "" {
+		if c.unit.Joins, err = s.describeStarted(c); err != nil {
+			return err
+		}
+	}
 	policies, entries := s.policiesFor(c.pod.Namespace)
 	if claim := c.unit.Members[0].Claim; claim != nil && claim.Released {
 		entries = policy.WithSeniority(c.pod, entries)
 	}
 	c.unit.Tiers = policy.Plan(policies, []*corev1.Pod{c.pod}, entries, c.labels)
-}
-
-// describeGang works out the demand and the tiers from the members that are offered first, the gang's core.
-func (s *Scheduler) describeGang(c *cycle, lingering bool) error {
-	unit := c.unit
-	unit.Gang = &placement.Gang{Name: c.group.GetName(), MinMember: c.group.MinMember(), Record: protocol.GangRecordOf(c.group), Lingering: lingering}
-	core := unit.Core()
-	slices.Sort(core)
-	pods := make([]*corev1.Pod, len(core))
-	for i, member := range core {
-		pods[i] = unit.Members[member].Pod
-	}
-	policies, entries := s.policiesFor(c.pod.Namespace)
-	var ownTiers map[types.UID][]placement.Tier
-	unit.Tiers, ownTiers = policy.PlanGang(policies, pods, entries, c.labels)
-
-	demands := make([]*placement.Demand, len(pods))
-	for i, pod := range pods {
-		demand, err := demandOf(pod, s.claimsOf(pod))
-		if err != nil {
-			return fmt.Errorf("pod %s: %w", pod.Name, err)
-		}
-		if unit.Members[core[i]].OwnTiers = ownTiers[pod.UID]; ownTiers[pod.UID] != nil {
-			demand = demand.UnderOwnPolicy()
-		}
-		demands[i] = demand
-		c.ruleOutFor(pod)
-	}
-	unit.Demand = placement.GangDemand(c.group.GetUID(), demands).Under(&c.rules, c.pod.Namespace, c.peers)
 	return nil
-}
-
-// ruleOutFor applies the constraints of another member, which upstream's filters have not seen.
-func (c *cycle) ruleOutFor(member *corev1.Pod) {
-	required := nodeaffinity.GetRequiredNodeAffinity(member)
-	for i := range c.targets {
-		target := &c.targets[i]
-		if matches, _ := required.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: target.Node, Labels: c.labels[target.Node]}}); !matches {
-			target.RuledOut = cmp.Or(target.RuledOut, reason.Reason{Code: reason.MemberRuledOut, Name: member.Name})
-		}
-	}
 }
 
 // policiesFor returns a namespace's policies, and the pods that they count.

@@ -59,7 +59,7 @@ func classesOfNew(claims []mounted) placement.NewClaims {
 func (s *Scheduler) sharedIn(c *cycle, claim string) string {
 	for _, other := range volume.Users(s.State.PlacedIn(c.pod.Namespace), claim) {
 		switch m := s.State.Member(other.Pod); {
-		case other.Pod.UID == c.pod.UID, c.assembling && c.group.Ref().Has(other.Pod):
+		case other.Pod.UID == c.pod.UID, c.assembling && c.key.Has(other.Pod):
 		case m.Offer != nil:
 			return m.Offer.Node
 		case m.Claim != nil && !m.Claim.Withdrawn && !s.State.HasFailed(cache.MetaObjectToName(other.Pod)):

@@ -19,6 +19,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/state"
 )
@@ -41,8 +42,8 @@ type changed struct {
 	anything bool
 	// room has changed in some target, and places have gained or lost a pod.
 	room, places bool
-	// gangs have a pod that has changed.
-	gangs sets.Set[podgroup.Ref]
+	// groups have a pod that has changed.
+	groups sets.Set[group.Key]
 }
 
 // changes collects what happens, for one reader.
@@ -74,7 +75,7 @@ func (c *changes) take() changed {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	taken := c.since
-	c.since = changed{gangs: sets.New[podgroup.Ref]()}
+	c.since = changed{groups: sets.New[group.Key]()}
 	return taken
 }
 
@@ -91,7 +92,12 @@ func (s *Scheduler) watch(core coreinformers.Interface) error {
 	}
 	signal := func(any) { s.signalChange() }
 	// A message lists the targets, so it changes when one comes or goes.
-	on(core.Nodes().Informer(), cache.ResourceEventHandlerFuncs{DeleteFunc: signal})
+	on(core.Nodes().Informer(), cache.ResourceEventHandlerFuncs{DeleteFunc: signal, UpdateFunc: func(before, after any) {
+		// A group waits for none of its pods that are behind a silent one.
+		if isSilent(before.(*corev1.Node)) != isSilent(after.(*corev1.Node)) {
+			s.signalChange()
+		}
+	}})
 	// A pod may be waiting for the Service that names its peers.
 	on(core.Services().Informer(), cache.ResourceEventHandlerFuncs{AddFunc: signal})
 	on(core.Namespaces().Informer(), cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }, DeleteFunc: signal})
@@ -109,6 +115,12 @@ func (s *Scheduler) stateChanged(change *state.Change) {
 	for _, name := range change.NextInLine {
 		s.rechecks.Add(name) // This queue feeds upstream's one pod at a time, so new pods get their turn in between.
 	}
+	// A group must not leave a target that has just bound one of its pods, so this cannot wait for a sweep.
+	if before, after := change.Before, change.After; before != nil && after != nil && after.Bound && !before.Bound {
+		if key, member := group.Of(after.Pod); member && len(s.State.Roll(key).Running) == 1 {
+			s.groupChanged(key)
+		}
+	}
 	if change.Reserved || change.Rejects != "" {
 		s.changes.note(func(c *changed) { c.room = true })
 	}
@@ -117,7 +129,7 @@ func (s *Scheduler) stateChanged(change *state.Change) {
 		return
 	}
 	pod := cmp.Or(after, before).Pod
-	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && protocol.Pending(before.Pod) == protocol.Pending(pod) &&
+	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Runs() == after.Runs() && protocol.Pending(before.Pod) == protocol.Pending(pod) &&
 		before.Pod.Generation == pod.Generation && maps.Equal(before.Pod.Labels, pod.Labels) {
 		return
 	}
@@ -127,20 +139,24 @@ func (s *Scheduler) stateChanged(change *state.Change) {
 			if entry == nil {
 				continue
 			}
-			if gang, member := podgroup.Of(entry.Pod); member {
-				c.gangs.Insert(gang)
+			if key, member := group.Of(entry.Pod); member {
+				c.groups.Insert(key)
 			}
 		}
 	})
 }
 
-func (s *Scheduler) groupChanged(_, after podgroup.Group) {
-	if !after.Exists() {
+func (s *Scheduler) podGroupChanged(_, after podgroup.Group) {
+	if after.Exists() {
+		s.groupChanged(group.OfGang(after.Ref()))
+	} else {
 		s.signalChange()
-		return
 	}
-	pods, _ := s.State.Gang(after.Ref())
-	s.activate(pods...)
+}
+
+// groupChanged takes a group whose record or owner has. Its first pod decides for all, unless it has started.
+func (s *Scheduler) groupChanged(key group.Key) {
+	s.activate(s.State.Roll(key).Pending...)
 }
 
 func (s *Scheduler) targetChanged(before, after *fleet.State) {
@@ -195,9 +211,8 @@ func (s *Scheduler) concernedBy(what changed) (pods []*corev1.Pod) {
 	case what.room, what.places:
 		pods = s.podsNamed(s.State.Firsts(!what.room)...)
 	}
-	for gang := range what.gangs {
-		members, _ := s.State.Gang(gang)
-		pods = append(pods, members...)
+	for key := range what.groups {
+		pods = append(pods, s.State.Roll(key).Pending...)
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return placement.RankOf(a).Compare(placement.RankOf(b)) })
 	return pods

@@ -38,6 +38,8 @@ type answers struct {
 	refusals  map[shapeAt]*refusal
 	longShots map[shapeAt]*refusal
 	stockOuts map[shapeAt]placement.StockOut
+	// ceilings are by size.
+	ceilings map[shapeAt]placement.Ceiling
 	// boundAt holds when candidates were lately bound, in order.
 	boundAt map[shapeAt][]time.Time
 	silent  map[schedulerAt]time.Time
@@ -68,7 +70,7 @@ type rejection struct {
 func newAnswers() answers {
 	return answers{
 		refusals: map[shapeAt]*refusal{}, longShots: map[shapeAt]*refusal{}, stockOuts: map[shapeAt]placement.StockOut{},
-		boundAt: map[shapeAt][]time.Time{}, silent: map[schedulerAt]time.Time{}, rejections: map[string]rejection{},
+		ceilings: map[shapeAt]placement.Ceiling{}, boundAt: map[shapeAt][]time.Time{}, silent: map[schedulerAt]time.Time{}, rejections: map[string]rejection{},
 	}
 }
 
@@ -79,7 +81,7 @@ func (a *answers) declined(w *waiting, place placement.Place, chaperon string, w
 	}
 	// Without the name of the attempt, the words are the same for each retry, each target and each pod that they hold for.
 	why.Words = text.Truncate(strings.NewReplacer(`pods "`+chaperon+`"`, "the pod", ` "`+chaperon+`"`, "").Replace(why.Words), text.MaxMessage)
-	nodes := cmp.Or(w.gangAt, place.Nodes())
+	nodes := cmp.Or(w.groupAt, place.Nodes())
 	if chaperon == w.longShot && why.Code == reason.Unschedulable {
 		refuse(a.longShots, shapeAt{nodes, w.demand.Kind}, w, why, now)
 	} else {
@@ -117,7 +119,7 @@ func (a *answers) bound(w *waiting, place placement.Place, chaperon string, now 
 	if w.demand == nil {
 		return
 	}
-	kind := shapeAt{cmp.Or(w.gangAt, place.Nodes()), w.demand.Kind}
+	kind := shapeAt{cmp.Or(w.groupAt, place.Nodes()), w.demand.Kind}
 	delete(a.refusals, shapeAt{kind.nodes, w.demand.Spec})
 	delete(a.silent, schedulerAt{place.Node, w.demand.SchedulerName()})
 	if w.position != nil && w.position.TakesRoom {
@@ -160,6 +162,8 @@ func (a *answers) learn(w *waiting, lesson placement.Lesson, now time.Time) (sto
 	case placement.InStock:
 		delete(a.stockOuts, kind)
 		stockChanged = known
+	case placement.AtLimit:
+		a.ceilings[shapeAt{lesson.Nodes, lesson.Size}] = lesson.Ceiling
 	case placement.SchedulerSilent:
 		a.silent[schedulerAt{lesson.Nodes.Behind, lesson.Reason.Name}] = now.Add(silencePause)
 	}
@@ -206,6 +210,7 @@ func (a *answers) prune(now time.Time, awaited func(kind placement.Shape) bool) 
 	maps.DeleteFunc(a.stockOuts, func(at shapeAt, out placement.StockOut) bool {
 		return now.Sub(out.At) > placement.StockOutTTL && !awaited(at.shape)
 	})
+	maps.DeleteFunc(a.ceilings, func(_ shapeAt, c placement.Ceiling) bool { return now.Sub(c.At) > placement.CeilingTTL })
 	maps.DeleteFunc(a.boundAt, func(_ shapeAt, times []time.Time) bool { return now.Sub(times[len(times)-1]) > placement.BindingLag })
 	maps.DeleteFunc(a.silent, func(_ schedulerAt, until time.Time) bool { return now.After(until) })
 	maps.DeleteFunc(a.rejections, func(_ string, r rejection) bool { return now.Sub(r.Until) > maxRejectionPause })

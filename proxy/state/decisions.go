@@ -11,14 +11,18 @@ import (
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
 // Terms are what a unit's offers say besides where they go.
 type Terms struct {
-	// Gang is what a target is told of the pods' PodGroup, or nil.
-	Gang *v1alpha1.Gang
+	// Group is the pods', if they have one, and Gang what a target is told of their PodGroup.
+	Group group.Key
+	Gang  *v1alpha1.Gang
+	// Apart is the key of an exclusive topology that holds among the targets, or "".
+	Apart string
 	// TiesVolume says that an offer ties a claim to its target.
 	TiesVolume bool
 }
@@ -26,6 +30,7 @@ type Terms struct {
 // Record enters a decision, all at once: the next one finds its offers counted against any cap.
 func (s *State) Record(unit *placement.Unit, decision *placement.Decision, terms Terms, now time.Time) {
 	released, recalled, retracted := byUID(decision.Release), byUID(decision.Recall), byUID(decision.Retract)
+	kept := byUID(decision.Keep)
 	offers := make(map[types.UID]*placement.Offer, len(decision.Offers))
 	for i := range decision.Offers {
 		offers[decision.Offers[i].Pod.UID] = &decision.Offers[i]
@@ -42,13 +47,17 @@ func (s *State) Record(unit *placement.Unit, decision *placement.Decision, terms
 			if i == 0 {
 				s.recordUnit(r.waiting, unit, decision, c, now)
 			} else {
-				// It stood for its gang until a pod with an earlier name came.
+				// It stood for its group until a pod with an earlier name came.
 				s.lines.move(r.waiting, nil, c)
 				s.lines.reserve(r.waiting, nil, c)
+				r.waiting.history.JoinedAt = time.Time{}
 			}
 			r.waiting.follow(unit)
 			if released.Has(r.uid) {
 				r.cleared = m.Claim.Chaperon
+			}
+			if kept.Has(r.uid) {
+				r.recalled = ""
 			}
 			if recalled.Has(r.uid) && m.Claim != nil {
 				r.recalled = m.Claim.Chaperon
@@ -57,10 +66,19 @@ func (s *State) Record(unit *placement.Unit, decision *placement.Decision, terms
 				r.offer = nil
 			}
 			if offer := offers[r.uid]; offer != nil {
-				s.makeOffer(r, offer, terms, unit.Gang != nil, now)
+				s.makeOffer(r, offer, terms, unit.Group != nil, now)
 			}
 			r.explanation = cmp.Or(decision.Explanation, r.explanation)
 		})
+	}
+	if decision.GiveUp {
+		s.giveUp(terms.Group, unit.Members[0].Pod.UID, unit.Joins.Node, now)
+	}
+	// A member may have been bound since the decision read the roll.
+	if s.departures[acrossRuns(terms.Group)].lacked != "" {
+		for _, pod := range decision.End {
+			changes = append(changes, s.editLocked(cache.MetaObjectToName(pod), func(r *record, _ *Change) { r.expelled = r.expelled || r.uid == pod.UID }))
+		}
 	}
 	s.answers.prune(now, func(kind placement.Shape) bool { return s.lines.kinds[kind] != nil })
 	s.mu.Unlock()
@@ -76,9 +94,9 @@ func byUID(members []placement.Member) sets.Set[types.UID] {
 }
 
 func (w *waiting) follow(unit *placement.Unit) {
-	w.demand, w.gangAt = cmp.Or(unit.Demand, w.demand), placement.Nodes{}
-	if unit.Gang != nil && unit.Gang.Record != nil {
-		w.gangAt = unit.Gang.Record.Nodes()
+	w.demand, w.groupAt = cmp.Or(unit.Demand, w.demand), placement.Nodes{}
+	if unit.Group != nil && unit.Group.Record != nil {
+		w.groupAt = unit.Group.Record.Nodes()
 	}
 }
 
@@ -93,25 +111,25 @@ func (s *State) recordUnit(w *waiting, unit *placement.Unit, decision *placement
 	s.lines.move(w, decision.Position, c)
 	s.lines.reserve(w, decision.History.Reservation, c)
 	w.history = decision.History
-	if unit.Gang != nil {
-		s.recordTurn(c, unit.Gang.Name, decision, now)
+	if unit.Group != nil {
+		s.recordTurn(c, unit.Group.ID, decision, now)
 	}
 }
 
-func (s *State) recordTurn(c *Change, gang string, decision *placement.Decision, now time.Time) {
+func (s *State) recordTurn(c *Change, id string, decision *placement.Decision, now time.Time) {
 	turns, namespace := s.lines.turns, c.Name.Namespace
 	if len(decision.Offers) > 0 {
-		if at := (turnAt{decision.Offers[0].Node, namespace}); turns[at].Gang != gang || !now.Before(turns[at].Until) {
-			turns[at] = placement.Turn{Gang: gang, Until: now.Add(placement.AnswerTimeout)}
+		if at := (turnAt{decision.Offers[0].Node, namespace}); turns[at].Group != id || !now.Before(turns[at].Until) {
+			turns[at] = placement.Turn{Group: id, Until: now.Add(placement.AnswerTimeout)}
 		}
 	}
 	for at, turn := range turns {
-		if now.Before(turn.Until) && (!decision.EndTurn || at.namespace != namespace || turn.Gang != gang) {
+		if now.Before(turn.Until) && (!decision.EndTurn || at.namespace != namespace || turn.Group != id) {
 			continue
 		}
 		delete(turns, at)
 		for name, other := range s.entries.byNamespace[at.namespace] {
-			if w := s.records[name].waiting; w != nil && w.position != nil && w.gangAt.Behind == at.node && other.Claim.Node == "" {
+			if w := s.records[name].waiting; w != nil && w.position != nil && w.groupAt.Behind == at.node && other.Claim.Node == "" {
 				c.Undecided = append(c.Undecided, name)
 			}
 		}
@@ -121,12 +139,14 @@ func (s *State) recordTurn(c *Change, gang string, decision *placement.Decision,
 func (s *State) makeOffer(r *record, offer *placement.Offer, terms Terms, assembling bool, now time.Time) {
 	s.attempt++
 	r.offer = &protocol.Offer{
-		Place: offer.Place, Policy: offer.Policy, Chaperon: names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), Since: now,
-		WhenFull: v1alpha1.WhenFullWait, Timeout: offer.Timeout, Gang: terms.Gang, Provisional: assembling,
-		Adaptation: translate.Adaptation{SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels(), Affinity: offer.Affinity, Patch: offer.Patch},
+		Place: offer.Place, Policy: offer.Policy, Chaperon: names.Numbered(names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), offer.Pod), Since: now,
+		WhenFull: v1alpha1.WhenFullWait, Timeout: offer.Timeout, Gang: terms.Gang, Provisioning: offer.Provisioning, Grouped: terms.Group.Name != "", Provisional: assembling,
+		Adaptation: translate.Adaptation{
+			SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels(), Affinity: offer.Affinity, Patch: offer.Patch, ClusterLabels: offer.ClusterLabels, Apart: terms.Apart,
+		},
 	}
-	// A pod with a volume has no other target to go to, and a gang scheduler turns a pod away while it waits for the others.
-	if (offer.ExpectRoom || offer.LongShot) && !terms.TiesVolume && terms.Gang == nil {
+	// A pod with a volume or a group has no other target to go to.
+	if (offer.ExpectRoom || offer.LongShot) && !terms.TiesVolume && !r.offer.Grouped {
 		r.offer.WhenFull = v1alpha1.WhenFullDecline
 	}
 	if offer.LongShot {

@@ -5,12 +5,14 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"outrigger.dev/outrigger/internal/podgroup"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -20,25 +22,36 @@ type Entry struct {
 	Pod *corev1.Pod
 	// Claim and Offer are zero if it has none. A pod that is moving has both.
 	Claim, Offer placement.Place
+	// Bound says that its target has bound it, which its proxy pod may not show yet. Expelled says that it is being ended for its group.
+	Bound, Expelled bool
+}
+
+// Runs reports whether a pod has a node in its target, and is staying.
+func (e *Entry) Runs() bool {
+	return e.Bound && !e.Expelled && e.Pod.DeletionTimestamp == nil
 }
 
 // entryOf returns nil for a pod that neither has a place nor wants one.
-func entryOf(pod *corev1.Pod, claim *protocol.Claim, offer *protocol.Offer) *Entry {
+func entryOf(pod *corev1.Pod, claim *protocol.Claim, r *record) *Entry {
 	if claim == nil && !protocol.Pending(pod) || podstatus.Terminal(&pod.Status) {
 		return nil
 	}
-	entry := &Entry{Pod: pod}
+	entry := &Entry{Pod: pod, Expelled: r.expelled || protocol.IsExpelled(pod)}
 	if claim != nil {
-		entry.Claim = claim.Place
+		chaperon := (&protocol.View{Chaperons: r.chaperons}).Claimed(claim)
+		entry.Claim, entry.Bound = claim.Place, pod.Spec.NodeName != "" || chaperon != nil && chaperon.Status.NodeName != ""
 	}
-	if offer != nil {
-		entry.Offer = offer.Place
+	if r.offer != nil {
+		entry.Offer = r.offer.Place
 	}
 	return entry
 }
 
-// Places returns each place that the pod may end up in.
+// Places returns each place that the pod may end up in. The entry may be nil.
 func (e *Entry) Places() []placement.Place {
+	if e == nil {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Compact([]placement.Place{e.Claim, e.Offer}), func(p placement.Place) bool { return p.Node == "" })
 }
 
@@ -46,21 +59,13 @@ func (e *Entry) placed() bool {
 	return e.Claim.Node != "" || e.Offer.Node != ""
 }
 
-// Anchor returns the virtual node on which a gang runs, or "". Later pods join it there.
-func Anchor(gang podgroup.Ref, entries []*Entry) string {
-	for _, entry := range entries {
-		if pod := entry.Pod; pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && gang.Has(pod) {
-			return pod.Spec.NodeName
-		}
-	}
-	return ""
-}
-
 // entries are indexed so that no question about a few pods takes time for each of a backlog.
 type entries struct {
 	// placed has only those with an offer or a claim.
 	byNamespace, placed index[string]
-	byGang              index[podgroup.Ref]
+	byGroup             index[group.Key]
+	// exclusive has the pods with an exclusive topology, by the virtual node that they are offered to or claimed at.
+	exclusive index[string]
 	// awaited has the pending pods, by the virtual node that they are offered to or claimed at.
 	awaited index[string]
 	// ending is what the bound pods that run to an end request, by virtual node.
@@ -68,7 +73,7 @@ type entries struct {
 }
 
 func newEntries() entries {
-	return entries{index[string]{}, index[string]{}, index[podgroup.Ref]{}, index[string]{}, map[string]placement.Resources{}}
+	return entries{index[string]{}, index[string]{}, index[group.Key]{}, index[string]{}, index[string]{}, map[string]placement.Resources{}}
 }
 
 // replace takes nil for no entry.
@@ -88,8 +93,13 @@ func (e *entries) file(name cache.ObjectName, entry, value *Entry) {
 		return
 	}
 	e.byNamespace.set(name.Namespace, name, value)
-	if gang, member := podgroup.Of(entry.Pod); member {
-		e.byGang.set(gang, name, value)
+	if key, member := group.Of(entry.Pod); member {
+		e.byGroup.set(key, name, value)
+	}
+	if exclusive.Of(entry.Pod).Key != "" {
+		for _, place := range entry.Places() {
+			e.exclusive.set(place.Node, name, value)
+		}
 	}
 	if entry.placed() {
 		e.placed.set(name.Namespace, name, value)
@@ -156,9 +166,13 @@ func (s *State) PlacedIn(namespace string) []*Entry {
 	return list(s, s.entries.placed, namespace)
 }
 
-// InGang returns the entries of a PodGroup's pods.
-func (s *State) InGang(gang podgroup.Ref) []*Entry {
-	return list(s, s.entries.byGang, gang)
+// TopologyKeys returns the keys of the exclusive topologies of the pods in a target.
+func (s *State) TopologyKeys(node string) []string {
+	keys := sets.New[string]()
+	for _, entry := range list(s, s.entries.exclusive, node) {
+		keys.Insert(exclusive.Of(entry.Pod).Key)
+	}
+	return keys.UnsortedList()
 }
 
 // AwaitedAt returns the pending pods that are offered to a target, or claimed there.

@@ -96,3 +96,10 @@ func (s *State) Turn(node, namespace string) placement.Turn {
 	defer s.mu.RUnlock()
 	return s.lines.turns[turnAt{node, namespace}]
 }
+
+// Ceiling implements placement.Facts.
+func (s *State) Ceiling(nodes placement.Nodes, size placement.Shape) placement.Ceiling {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.answers.ceilings[shapeAt{nodes, size}]
+}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
@@ -34,10 +35,11 @@ type State struct {
 	mu      sync.RWMutex
 	records map[cache.ObjectName]*record
 	// attempt numbers the offers.
-	attempt uint64
-	entries entries
-	answers answers
-	lines   lines
+	attempt    uint64
+	entries    entries
+	answers    answers
+	lines      lines
+	departures map[group.Key]departure
 }
 
 // record is all that is known under one pod name.
@@ -53,6 +55,7 @@ type record struct {
 	offer             *protocol.Offer
 	explanation       *reason.Explanation
 	cleared, recalled string
+	expelled          bool
 	vanished          types.UID
 	resizeDeferred    string
 	// waiting is nil unless the pod is pending, and has been decided on.
@@ -62,9 +65,9 @@ type record struct {
 // waiting is what the decisions about a pending pod have left.
 type waiting struct {
 	rank placement.Rank
-	// demand is that of the pod's unit, and gangAt where its gang's record points.
-	demand *placement.Demand
-	gangAt placement.Nodes
+	// demand is that of the pod's unit, and groupAt where its group's record points.
+	demand  *placement.Demand
+	groupAt placement.Nodes
 	// longShot names the pod's offer, if that is one.
 	longShot   string
 	turnedAway []placement.Nodes
@@ -87,7 +90,7 @@ type Change struct {
 	// Undecided are the pending pods whose decision may now be another. Those that are NextInLine
 	// follow a pod that got nothing either, and so are in no hurry.
 	Undecided, NextInLine []cache.ObjectName
-	// Reserved says that a gang has begun or ceased to save up room.
+	// Reserved says that a group has begun or ceased to save up room.
 	Reserved bool
 	// Rejects is a virtual node whose Rejection has changed, or "".
 	Rejects string
@@ -97,7 +100,7 @@ type Change struct {
 func New(options Options, began time.Time) *State {
 	return &State{
 		options: options, records: map[cache.ObjectName]*record{}, attempt: uint64(began.UnixNano()),
-		entries: newEntries(), answers: newAnswers(), lines: newLines(),
+		entries: newEntries(), answers: newAnswers(), lines: newLines(), departures: map[group.Key]departure{},
 	}
 }
 
@@ -145,11 +148,14 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	}
 
 	claim := protocol.ClaimOf(c.Pod)
-	c.Before, c.After, c.Nodes = r.entry, entryOf(c.Pod, claim, r.offer), r.nodes(claim)
+	c.Before, c.After, c.Nodes = r.entry, entryOf(c.Pod, claim, r), r.nodes(claim)
 	if c.Before != nil && c.After != nil && *c.Before == *c.After {
 		c.After = c.Before
 	} else {
 		s.entries.replace(name, c.Before, c.After)
+	}
+	if c.After != nil && c.After.Bound && (c.Before == nil || !c.Before.Bound) && len(s.departures) > 0 {
+		s.noteBinding(c.Pod)
 	}
 	if protocol.Pending(c.Pod) && (c.Before == nil || redirected(c.Before.Pod, c.Pod)) {
 		c.Undecided = append(c.Undecided, name)

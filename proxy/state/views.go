@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -28,7 +26,7 @@ func (s *State) viewLocked(name cache.ObjectName, now time.Time) protocol.View {
 		v.Chaperons = r.chaperons
 		if v.Pod != nil && v.Pod.UID == r.uid {
 			v.Offer, v.Explanation, v.Vanished = r.offer, r.explanation, r.vanished
-			v.Cleared, v.Recalled, v.ResizeDeferred = r.cleared, r.recalled, r.resizeDeferred
+			v.Cleared, v.Recalled, v.Expelled, v.ResizeDeferred = r.cleared, r.recalled, r.expelled, r.resizeDeferred
 		}
 	}
 	return v
@@ -70,7 +68,8 @@ func (s *State) memberOf(pod *corev1.Pod, v protocol.View) placement.Member {
 	m, claim := placement.Member{Pod: v.Pod}, protocol.ClaimOf(v.Pod)
 	if claim != nil {
 		m.Claim = attemptOf(claim.Place, claim.Chaperon, claim.Since.Time, v.Claimed(claim))
-		m.Claim.Deadline, m.Claim.Withdrawn = claim.Deadline.Time, m.Claim.Withdrawn || v.Recalled == claim.Chaperon
+		m.Claim.Deadline, m.Claim.Revocable = claim.Deadline.Time, !m.Claim.Withdrawn && v.Recalled == claim.Chaperon
+		m.Claim.Withdrawn = m.Claim.Withdrawn || m.Claim.Revocable
 	}
 	if offer := v.Unclaimed(claim); offer != nil {
 		m.Offer = attemptOf(offer.Place, offer.Chaperon, offer.Since, v.Find(offer.Node, offer.Chaperon))
@@ -128,21 +127,6 @@ func (s *State) Unit(pods ...*corev1.Pod) *placement.Unit {
 		unit.Explained = protocol.ExplanationOf(first) // An earlier leader may have written it.
 	}
 	return unit
-}
-
-// Gang returns a PodGroup's pods that want a target, by name, and whether one that is being deleted has a claim.
-func (s *State) Gang(gang podgroup.Ref) (pods []*corev1.Pod, lingering bool) {
-	for _, entry := range s.InGang(gang) {
-		switch pod := entry.Pod; {
-		case len(pod.Spec.SchedulingGates) > 0:
-		case protocol.Pending(pod):
-			pods = append(pods, pod)
-		default:
-			lingering = true
-		}
-	}
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-	return pods, lingering
 }
 
 // OfferedTo returns the pods that have an offer to a target.

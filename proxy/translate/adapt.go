@@ -11,7 +11,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 // Adaptation is what a pod gets in one place and not in another.
@@ -20,12 +22,19 @@ type Adaptation struct {
 	NodeSelector  labels.Set
 	Affinity      *corev1.Affinity
 	Patch         *v1alpha1.PodPatch
+	ClusterLabels topology.ClusterLabels
+	// Apart is a topology key that was applied among the targets, and so is not within one.
+	Apart string
 }
 
 // ApplyTo changes a template that the caller owns.
 func (a Adaptation) ApplyTo(template *corev1.PodTemplateSpec) {
-	applyPatch(template, a.Patch)
 	spec := &template.Spec
+	a.ClusterLabels.LeaveOut(spec)
+	if a.Apart != "" {
+		exclusive.Take(spec, a.Apart)
+	}
+	applyPatch(template, a.Patch)
 	spec.SchedulerName = cmp.Or(a.SchedulerName, spec.SchedulerName)
 	spec.Affinity = affinity.And(spec.Affinity, a.Affinity)
 	if len(a.NodeSelector) > 0 {

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/podupdate"
 	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/internal/toggle"
@@ -99,6 +101,9 @@ func current(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 		keepUID(pod)
 	}
 	keepEvictability(pod)
+	if topology := exclusive.Of(proxy); topology.Follows {
+		pod.Spec.Affinity = affinity.And(pod.Spec.Affinity, topology.BesideLeader())
+	}
 	return &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations},
 		Spec:       pod.Spec,
@@ -107,7 +112,7 @@ func current(proxy *corev1.Pod) (*corev1.PodTemplateSpec, error) {
 
 // dropSourceAnnotations removes those that mean something only to the source.
 func dropSourceAnnotations(annotations map[string]string) {
-	for _, key := range []string{corev1.LastAppliedConfigAnnotation, corev1.PodDeletionCost, v1alpha1.DeletionCostAnnotation} {
+	for _, key := range append([]string{corev1.LastAppliedConfigAnnotation, corev1.PodDeletionCost, v1alpha1.DeletionCostAnnotation}, exclusive.Annotations...) {
 		delete(annotations, key)
 	}
 }

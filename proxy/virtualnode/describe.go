@@ -28,6 +28,10 @@ type Target struct {
 	Node, Name, Namespace string
 	// Labels are the Target's own.
 	Labels map[string]string
+	// ClusterLabels are those of its spec.
+	ClusterLabels map[string]v1alpha1.LabelValue
+	// TopologyKeys are labels of the target's nodes that a controller will read from this node.
+	TopologyKeys []string
 	// Excluded matches labels of the target's nodes to leave out. It may be nil.
 	Excluded *regexp.Regexp
 	// Summary is nil until the target has been reached.
@@ -83,6 +87,12 @@ func misleads(key string) bool {
 	})
 }
 
+// MayStandIn reports whether a virtual node may have a label, with its own name as the value. Some mislead by their mere presence.
+func MayStandIn(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return !slices.Contains([]string{"karpenter.sh", "node-role.kubernetes.io", "kwok.x-k8s.io", v1alpha1.GroupVersion.Group}, domain) && !strings.HasPrefix(key, "nvidia.com/gpu.deploy.")
+}
+
 func (t *Target) labels() map[string]string {
 	labels := map[string]string{}
 	if t.Summary != nil {
@@ -90,7 +100,15 @@ func (t *Target) labels() map[string]string {
 	}
 	maps.DeleteFunc(labels, func(key, value string) bool { return t.Excluded != nil && t.Excluded.MatchString(key+"="+value) })
 	maps.Copy(labels, t.Labels)
+	for key, value := range t.ClusterLabels {
+		labels[key] = string(value)
+	}
 	maps.DeleteFunc(labels, func(key, _ string) bool { return misleads(key) || key == v1alpha1.TargetNamespaceLabel })
+	for _, key := range t.TopologyKeys {
+		if _, shown := labels[key]; !shown && MayStandIn(key) {
+			labels[key] = t.Node
+		}
+	}
 
 	labels[v1alpha1.VirtualNodeLabel] = "true"
 	labels[v1alpha1.TargetLabel] = names.Short(t.Name)
@@ -124,6 +142,12 @@ func (t *Target) describe(current *corev1.Node, now time.Time) *corev1.Node {
 			// An empty version would stop an upgrade of the source.
 			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: cmp.Or(current.Status.NodeInfo.KubeletVersion, t.sourceVersion), ContainerRuntimeVersion: version.RuntimePrefix + version.Version},
 		},
+	}
+	// JobSet deletes the followers whose leader's Node no longer has the value that they were given.
+	for _, key := range t.TopologyKeys {
+		if value, has := current.Labels[key]; has {
+			node.Labels[key] = value
+		}
 	}
 	if t.Endpoint.IsValid() {
 		node.Annotations["metrics.k8s.io/resource-metrics-path"] = names.MetricsPath(t.Node)

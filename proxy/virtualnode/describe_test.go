@@ -45,6 +45,29 @@ func TestLabels(t *testing.T) {
 	expect(t, "a Target's labels", want, target.labels())
 }
 
+func TestLabelsThatAControllerReads(t *testing.T) {
+	const pool, karpenters = "cloud.google.com/gke-nodepool", "karpenter.sh/nodepool"
+	target := &Target{
+		Node: "outrigger-a", Name: "a", Labels: map[string]string{"site": "own"}, ClusterLabels: map[string]v1alpha1.LabelValue{"site": "onprem"},
+		Summary: &v1alpha1.ClusterSummaryStatus{Labels: map[string]string{"rack": "r1", pool: "gpu"}}, TopologyKeys: []string{"rack", "row", pool, karpenters},
+	}
+	valuesOn := func(node *corev1.Node) (values []string) {
+		for _, key := range []string{"site", "rack", "row", pool, karpenters} {
+			values = append(values, node.Labels[key])
+		}
+		return values
+	}
+	node, want := target.describe(&corev1.Node{}, earlier), []string{"onprem", "r1", "outrigger-a", "outrigger-a", ""}
+	expect(t, "with one rack", want, valuesOn(node))
+
+	// JobSet deletes a follower whose value is no longer that of its leader's Node.
+	target.Summary = &v1alpha1.ClusterSummaryStatus{Labels: map[string]string{"row": "1"}}
+	expect(t, "with several racks and one row", want, valuesOn(target.describe(node, now)))
+
+	target.TopologyKeys = nil
+	expect(t, "once those pods are gone", []string{"onprem", "", "1", "", ""}, valuesOn(target.describe(node, now)))
+}
+
 func TestDescribe(t *testing.T) {
 	cpus := func(n string) corev1.ResourceList {
 		return corev1.ResourceList{"cpu": resource.MustParse(n), "pods": {}}

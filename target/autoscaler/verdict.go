@@ -4,6 +4,7 @@ package autoscaler
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,7 +57,10 @@ func lastOfKarpenter(events []*corev1.Event) (verdict *v1alpha1.ScaleUpVerdict) 
 }
 
 func verdictOf(outlook v1alpha1.ScaleUpOutlook, event *corev1.Event) *v1alpha1.ScaleUpVerdict {
-	return &v1alpha1.ScaleUpVerdict{Outlook: outlook, Message: text.Truncate(event.Message, text.MaxMessage)}
+	// Cluster Autoscaler gives these reasons for every group, also one that would not do. So a failure of any may be the true cause.
+	atLimit := strings.Contains(event.Message, "max node group size reached") && !strings.Contains(event.Message, "in backoff") ||
+		strings.Contains(event.Message, "exceed limits for nodepool")
+	return &v1alpha1.ScaleUpVerdict{Outlook: outlook, AtLimit: atLimit && outlook == v1alpha1.ScaleUpCannot, Message: text.Truncate(event.Message, text.MaxMessage)}
 }
 
 // SourceOf returns the component that wrote an event.

@@ -102,3 +102,19 @@ func eventOf(said string, at time.Time, version int) *corev1.Event {
 	}
 	return event
 }
+
+func TestOnlyALimitCountsAsOne(t *testing.T) {
+	for said, want := range map[string]bool{
+		"pod NotTriggerScaleUp: pod didn't trigger scale-up: 1 max node group size reached":                                     true,
+		"pod NotTriggerScaleUp: pod didn't trigger scale-up: 1 max node group size reached, 1 in backoff after failed scale-up": false,
+		"pod NotTriggerScaleUp: pod didn't trigger scale-up: 1 node(s) didn't match Pod's node affinity/selector":               false,
+		`karpenter FailedScheduling: all available instance types exceed limits for nodepool "gpu"`:                             true,
+		"karpenter FailedScheduling: no instance type has enough resources":                                                     false,
+	} {
+		now := time.Unix(1000, 0)
+		verdict, _ := Verdict(Evidence{Created: now, Pod: []*corev1.Event{eventOf(said, now, 0)}}, now)
+		if verdict == nil || verdict.AtLimit != want {
+			t.Errorf("%s: got %+v", said, verdict)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package chaperon
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -34,6 +36,7 @@ import (
 	"outrigger.dev/outrigger/target/autoscaler"
 	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/provisioning"
 )
 
 const (
@@ -52,6 +55,7 @@ type reconciler struct {
 	chaperons  *apiclient.Client
 	namespaces *grants.Gate
 	classes    *classes.Keeper
+	requests   *provisioning.Requester
 	// strict speaks JSON, in which an API server can tell a field that it does not know.
 	strict corev1client.PodsGetter
 	events *eventCache
@@ -74,7 +78,7 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, strict: strict,
-		echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
+		requests: provisioning.New(mgr.GetClient(), mgr.GetAPIReader()), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
 	// A chaperon is in the cache before its pod is made.
 	r.events = newEventCache(clientset, func(name types.NamespacedName) bool {
@@ -146,6 +150,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, err
 		}
 		step = Next(view)
+	}
+	if step, err = r.provision(ctx, view, step); err != nil {
+		return ctrl.Result{}, err
 	}
 	if reportsOnlyABinding(view, step) {
 		if wait := r.patienceLeft(view); wait > 0 {
@@ -219,7 +226,8 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 		trace(v, &step.Status)
 	case Ungate:
 		// An empty entry clears managedFields for good, which makes every later write cheaper.
-		updated, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"managedFields":[{}]},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, gate)
+		annotations, _ := json.Marshal(labels.Merge(step.Annotations, nil)) // Strings always encode.
+		updated, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"managedFields":[{}],"annotations":%s},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, annotations, gate)
 		if apierror.IsRefusal(err) && !apierrors.IsNotFound(err) {
 			return r.take(ctx, v, RefusedRelease(v, err))
 		}
@@ -234,6 +242,9 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 		if apierror.IsRefusal(err) && !apierrors.IsNotFound(err) {
 			return r.take(ctx, v, RefusedRelease(v, err))
 		}
+		return err
+	case LeaveRequest:
+		_, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"annotations":{%q:null,%q:null}}}`, provisioning.ConsumeAnnotation, provisioning.ClassAnnotation)
 		return err
 	case LetGo:
 		_, err := r.patchPod(ctx, v.Pod, `{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, finalizer)
@@ -250,9 +261,9 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 
 // patchPod removes one list item. A UID cannot change, so naming it in the
 // patch makes it a precondition.
-func (r *reconciler) patchPod(ctx context.Context, pod *corev1.Pod, format, item string) (*corev1.Pod, error) {
+func (r *reconciler) patchPod(ctx context.Context, pod *corev1.Pod, format string, values ...any) (*corev1.Pod, error) {
 	updated := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
-	return updated, r.client.Patch(ctx, updated, client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, format, pod.UID, item)))
+	return updated, r.client.Patch(ctx, updated, client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, format, append([]any{pod.UID}, values...)...)))
 }
 
 // trace records the step that a new status ends, if any.

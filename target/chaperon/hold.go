@@ -63,6 +63,9 @@ func (r *reconciler) admit(ctx context.Context, chaperon *v1alpha1.PodChaperon, 
 	} else if missing != nil {
 		return nil, unfit{missing}
 	}
+	if err := r.leaveVolcanoGroup(ctx, pod); err != nil {
+		return nil, err
+	}
 	pod, err := r.withOwnInjections(ctx, pod, chaperon.Spec.Injections, chaperon.Spec.DisplacedInjections)
 	if err != nil {
 		return nil, err

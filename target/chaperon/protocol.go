@@ -41,6 +41,8 @@ const (
 	Report Action = "Report"
 	// Ungate removes the gate, if the pod's UID is the same.
 	Ungate Action = "Ungate"
+	// LeaveRequest lets a pod whose ProvisioningRequest has brought no node ask for one by itself.
+	LeaveRequest Action = "LeaveRequest"
 	// Bind gives the released pod the node that its author named, if its UID is the same.
 	Bind Action = "Bind"
 	// Withdraw deletes the unbound pod, if its UID and resourceVersion are the
@@ -57,6 +59,8 @@ type Step struct {
 	Action Action
 	// Status is what to Report.
 	Status v1alpha1.PodChaperonStatus
+	// Annotations are set by Ungate.
+	Annotations map[string]string
 	// GracePeriodSeconds is for Delete. Nil is the pod's own.
 	GracePeriodSeconds *int64
 	// Confirm marks a step that rests on something being absent, which a cache

@@ -11,9 +11,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -21,11 +24,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"outrigger.dev/outrigger/internal/nodegroups"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
 // writeInterval is the least time between two writes.
 const writeInterval = time.Second
+
+// CacheLimits keep a manager's cache to the one ConfigMap that the agent may watch. Setup needs them.
+func CacheLimits() map[client.Object]cache.ByObject {
+	return map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {
+		Namespaces: map[string]cache.Config{metav1.NamespaceSystem: {}},
+		Field:      fields.OneTermEqualSelector(metav1.ObjectNameField, nodegroups.StatusName),
+	}}
+}
 
 // Setup adds to mgr the controller that publishes the summary. It runs on the
 // leader. The scale must tap the manager's cache of pods. The result tells it which
@@ -69,6 +81,10 @@ func Setup(mgr ctrl.Manager, scale *Scale, opts Options) (setPublishing func(nam
 		WatchesRawSource(source.Channel(told, enqueue)).
 		Watches(&v1alpha1.ClusterSummary{}, enqueue).
 		Watches(&storagev1.StorageClass{}, enqueue).
+		// The autoscaler writes its status every few seconds.
+		Watches(&corev1.ConfigMap{}, enqueue, builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+			return !slices.Equal(nodegroups.In(e.ObjectOld.(*corev1.ConfigMap)), nodegroups.In(e.ObjectNew.(*corev1.ConfigMap)))
+		}})).
 		Watches(&corev1.Node{}, takeStock, builder.WithPredicates(nodes)).
 		// So the controller starts only when the scale has seen every pod.
 		Watches(&corev1.Pod{}, handler.Funcs{}).
@@ -121,6 +137,9 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if p.last.StorageClasses, err = p.storageClasses(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
+	if p.last.NodeGroups, err = p.nodeGroups(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	p.scale.read(func(load *Load) { p.last = Summarize(p.opts, p.last, p.inventory, load, now) })
 
 	if exists && equality.Semantic.DeepEqual(summary.Status, p.last) {
@@ -151,6 +170,17 @@ func (p *publisher) storageClasses(ctx context.Context) (names []string, err err
 	}
 	slices.Sort(names)
 	return names[:min(len(names), maxStorageClasses)], err
+}
+
+// nodeGroups returns all or none, as a source takes a pool that is not listed for one that cannot grow.
+func (p *publisher) nodeGroups(ctx context.Context) (groups []v1alpha1.NodeGroup, err error) {
+	var status corev1.ConfigMap
+	err = client.IgnoreNotFound(p.client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: nodegroups.StatusName}, &status))
+	groups = nodegroups.In(&status)
+	if len(groups) > maxNodeGroups {
+		return nil, err
+	}
+	return groups, err
 }
 
 func pointers[T any](items []T) []*T {

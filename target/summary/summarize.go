@@ -27,6 +27,7 @@ const (
 	maxTaints         = 32
 	maxFeatures       = 64
 	maxStorageClasses = 64
+	maxNodeGroups     = 64
 	maxPoolLabels     = 256
 )
 
@@ -64,6 +65,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		Cloud:                inv.cloud(previous.Cloud),
 		PublishingNamespaces: previous.PublishingNamespaces,
 		StorageClasses:       previous.StorageClasses,
+		NodeGroups:           previous.NodeGroups,
 		Nodes:                int32(len(inv.usable)),
 		Capacity:             inv.capacity.list(),
 		Allocatable:          inv.allocatable.list(),

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/nodegroups"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/lab"
 )
@@ -60,7 +61,9 @@ func testGrants(t *testing.T, c *lab.Cluster) {
 	may(true, "ana", offer("ml"), readSummary, readLease)
 	may(false, "ana", offer("default"))
 	may(false, "hub", answer, action{Verb: "create", Resource: "pods", Namespace: "open"})
+	may(true, "system:serviceaccount:ops:outrigger-agent", action{Verb: "watch", Resource: "configmaps", Namespace: "kube-system", Name: nodegroups.StatusName})
 	may(false, "system:serviceaccount:ops:outrigger-agent",
+		action{Verb: "watch", Resource: "configmaps", Namespace: "kube-system"},
 		action{Verb: "bind", Group: rbacv1.GroupName, Resource: "clusterroles", Name: "admin"},
 		action{Verb: "create", Group: rbacv1.GroupName, Resource: "rolebindings", Namespace: "ml"})
 

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -55,7 +56,11 @@ func TestInstall(t *testing.T) {
 	install(t, source, "target.enabled=false")
 	install(t, target, "source.enabled=false")
 	run(t, target, "outrigger-agent", func(mgr ctrl.Manager) error {
-		_, err := summary.Setup(mgr, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
+		// No pod counts here, so the scale is given an empty list.
+		scale := &summary.Scale{}
+		scale.Restart()
+		scale.Complete()
+		_, err := summary.Setup(mgr, scale, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
 		return errors.Join(err, grants.Setup(mgr, &grants.Gate{ClusterID: "id", Namespace: namespace}))
 	})
 
@@ -68,6 +73,7 @@ func TestInstall(t *testing.T) {
 	t.Run("certificate", func(t *testing.T) { testCertificate(t, source, keepers) })
 	t.Run("summary", func(t *testing.T) { testSummary(t, target) })
 	t.Run("grants", func(t *testing.T) { testGrants(t, target) })
+	t.Run("the agent asks for nodes only under its own names", func(t *testing.T) { testProvisioningNames(t, target) })
 	t.Run("join", func(t *testing.T) { testJoin(t, source, target) })
 
 	t.Run("an upgrade keeps what the programs wrote", func(t *testing.T) {
@@ -131,6 +137,7 @@ func run(t *testing.T, c *lab.Cluster, account string, setup func(ctrl.Manager) 
 	t.Helper()
 	mgr, err := ctrl.NewManager(as(c, "system:serviceaccount:"+namespace+":"+account), ctrl.Options{
 		Scheme:     c.Client.Scheme(),
+		Cache:      cache.Options{ByObject: summary.CacheLimits()},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -16,12 +15,6 @@ import (
 
 func autoscaleDevices(f *fixture.Fixture, targets ...*lab.Cluster) {
 	f.Autoscale(lab.Pool{Shape: f.DeviceShape(1), Max: 5}, targets...)
-}
-
-func withTimeout(timeout time.Duration) func(*v1alpha1.ClusterTarget) {
-	return func(target *v1alpha1.ClusterTarget) {
-		target.Spec.ScaleUp.Timeout = &metav1.Duration{Duration: timeout}
-	}
 }
 
 // ordered returns how many of the namespace's pods made a target order a node.

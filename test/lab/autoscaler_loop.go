@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,7 @@ const (
 	autoscalerComponent = "cluster-autoscaler"
 	// repeatPause is the least time between two events of one reason on a pod.
 	repeatPause      = 5 * time.Minute
+	runningStatus    = "autoscalerStatus: Running\n"
 	toBeDeletedTaint = "ToBeDeletedByClusterAutoscaler"
 )
 
@@ -38,6 +40,8 @@ type scaler struct {
 	nodes   corelisters.NodeLister
 	pods    corelisters.PodLister
 
+	// shown is the status that was last written.
+	shown         string
 	serial        int
 	orders        []order
 	backedOff     map[string]time.Time
@@ -64,7 +68,7 @@ func (a *Autoscaler) announce(ctx context.Context) error {
 	return WaitFor(ctx, "the autoscaler's status", func(ctx context.Context) error {
 		return client.IgnoreAlreadyExists(a.cluster.Client.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: statusConfigMap.Namespace, Name: statusConfigMap.Name},
-			Data:       map[string]string{"status": "autoscalerStatus: Running\n"},
+			Data:       map[string]string{"status": runningStatus},
 		}))
 	})
 }
@@ -80,6 +84,7 @@ func (a *Autoscaler) run(ctx context.Context) {
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		settings := a.currentSettings()
+		s.showLimits(ctx, settings)
 		if !settings.enabled {
 			s.orders = nil
 			clear(s.backedOff)
@@ -95,6 +100,28 @@ func (a *Autoscaler) run(ctx context.Context) {
 			a.cluster.lab.logf("%s: autoscaler: %v", a.cluster.Name, err)
 		}
 	}, scanInterval)
+}
+
+// showLimits lists the pools in the status ConfigMap, while the autoscaler is on.
+func (s *scaler) showLimits(ctx context.Context, settings autoscalerSettings) {
+	lines := []string{runningStatus}
+	if settings.enabled {
+		lines = append(lines, "nodeGroups:\n")
+		for _, pool := range settings.pools {
+			lines = append(lines, fmt.Sprintf("- {name: %q, health: {maxSize: %d}}\n", pool.Shape.Pool, pool.Max))
+		}
+	}
+	status := strings.Join(lines, "")
+	if status == cmp.Or(s.shown, runningStatus) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	patch := fmt.Appendf(nil, `{"data": {"status": %q}}`, status)
+	_, err := s.cluster.Clientset.CoreV1().ConfigMaps(statusConfigMap.Namespace).Patch(ctx, statusConfigMap.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if client.IgnoreNotFound(err) == nil {
+		s.shown = status
+	}
 }
 
 func (s *scaler) scan(ctx context.Context, settings autoscalerSettings, now time.Time) error {

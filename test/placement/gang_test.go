@@ -116,7 +116,7 @@ func TestGangGoesWhereAllFitAndAReplacementJoinsIt(t *testing.T) {
 
 	// The first target has room for these, and the second only once a member has gone.
 	extra := member(f, "workers", 4, f.NeedsDevice())
-	f.AwaitMessage(extra, "Waiting for target-2", "target-1, target-3: the pod's gang runs in another target")
+	f.AwaitMessage(extra, "Waiting for target-2", "target-1, target-3: the pod's group runs in another target")
 	f.Delete(f.Source, pods[0])
 	f.AwaitRunningIn(extra, two)
 }

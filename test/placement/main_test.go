@@ -1,4 +1,4 @@
-// Package placement tests policies, topology, hints, gangs and second schedulers
+// Package placement tests policies, topology, hints, groups, gangs and second schedulers
 // against the lab. Its clusters serve both kinds of PodGroup, and each target has
 // the chart's scheduler.
 package placement
@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// Tests here count pods by target, so none runs beside another.
+// Most tests here count pods by target, so they run alone. Those that keep to their own devices use fixture.Parallel.
 func setUp(t *testing.T) *fixture.Fixture {
 	t.Helper()
 	return fixture.New(t, shared)

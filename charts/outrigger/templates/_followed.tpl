@@ -1,4 +1,4 @@
-{{/* Generated from internal/copies by make generate. Do not edit. */}}
+{{/* Generated from internal/copies and proxy/placement/group by make generate. Do not edit. */}}
 
 {{/* RBAC rules that give some verbs on each kind whose copies hold no data of their own. */}}
 {{- define "outrigger.disposableRules" -}}
@@ -8,6 +8,17 @@
 - {apiGroups: ["resource.k8s.io"], resources: [resourceclaimtemplates], verbs: [{{ . }}]}
 - {apiGroups: [""], resources: [services], verbs: [{{ . }}]}
 - {apiGroups: ["networking.k8s.io"], resources: [ingresses], verbs: [{{ . }}]}
+{{- end }}
+
+{{/* RBAC rules to read the objects that say how large a group is. */}}
+{{- define "outrigger.ownerRules" -}}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+- {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [get]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+- {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get]}
 {{- end }}
 
 {{- define "outrigger.disposableResources" }}configmaps, secrets, serviceaccounts, resourceclaimtemplates, services, ingresses{{ end }}

@@ -115,12 +115,27 @@ type ClusterSummaryStatus struct {
 	// +kubebuilder:validation:MaxItems=64
 	StorageClasses []string `json:"storageClasses,omitempty"`
 
+	// NodeGroups are all that Cluster Autoscaler shows in its status, or none if there are over 64.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	NodeGroups []NodeGroup `json:"nodeGroups,omitempty"`
+
 	// Conditions holds Ready.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// NodeGroup is a set of like nodes that Cluster Autoscaler can grow.
+type NodeGroup struct {
+	// Name is the last part of its ID.
+	// +kubebuilder:validation:MaxLength=256
+	Name string `json:"name"`
+	// MaxNodes is its limit.
+	MaxNodes int32 `json:"maxNodes"`
 }
 
 // LeaseReference names a Lease.

@@ -55,6 +55,10 @@ type PodChaperonSpec struct {
 	// +optional
 	Gang *Gang `json:"gang,omitempty"`
 
+	// Provisioning asks for the nodes of the pod's whole group at once, where the cluster serves ProvisioningRequests.
+	// +optional
+	Provisioning *Provisioning `json:"provisioning,omitempty"`
+
 	// PodPatch is the Target's as it was for the template. It holds for updates too.
 	// +optional
 	PodPatch *PodPatch `json:"podPatch,omitempty"`
@@ -141,6 +145,17 @@ type Gang struct {
 	// Spec of the copy.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec runtime.RawExtension `json:"spec"`
+}
+
+// Provisioning is the same in the chaperons of all pods whose nodes are asked for together.
+type Provisioning struct {
+	// Name is that of the ProvisioningRequest.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^outrigger-[a-z0-9]+$`
+	Name string `json:"name"`
+	// Pods is how many chaperons have it.
+	// +kubebuilder:validation:Minimum=1
+	Pods int32 `json:"pods"`
 }
 
 // PriorityClass is what a copy of one needs.
@@ -353,6 +368,14 @@ type Event struct {
 type ScaleUpVerdict struct {
 	// Outlook says whether a node is coming.
 	Outlook ScaleUpOutlook `json:"outlook"`
+
+	// AtLimit says that no node is coming because the pool is as large as it may be.
+	// +optional
+	AtLimit bool `json:"atLimit,omitempty"`
+
+	// Requested says that this is the answer to a ProvisioningRequest. No scheduler sees the pod meanwhile.
+	// +optional
+	Requested bool `json:"requested,omitempty"`
 
 	// Message is the event's message.
 	// +optional

@@ -23,6 +23,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Source{}, &SourceList{},
 		&PodChaperon{}, &PodChaperonList{},
 		&PlacementPolicy{}, &PlacementPolicyList{},
+		&GroupPlacement{}, &GroupPlacementList{},
 		&ClusterSummary{}, &ClusterSummaryList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -64,6 +64,13 @@ type TargetSpec struct {
 	// +optional
 	ClusterProfile *ClusterProfileReference `json:"clusterProfile,omitempty"`
 
+	// ClusterLabels are labels of the whole cluster. Its virtual node has them. A pod's
+	// own nodeSelector or required affinity on one chooses the cluster, and is left out there.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	// +kubebuilder:validation:XValidation:rule="self.all(key, key.matches('^([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))",message="each key must be that of a label, such as site or example.com/site"
+	ClusterLabels map[string]LabelValue `json:"clusterLabels,omitempty"`
+
 	// ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
 	// node. It is matched, unanchored, against "key=value".
 	// +optional
@@ -103,6 +110,12 @@ type TargetSpec struct {
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`
 }
+
+// LabelValue is the value of a label.
+//
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$`
+type LabelValue string
 
 // Follow limits the copies that follow pods to a cluster.
 type Follow struct {
@@ -160,7 +173,7 @@ type ClusterProfileReference struct {
 // ScaleUp says whether, and for how long, a pod may wait for new nodes.
 type ScaleUp struct {
 	// Enabled is false for a cluster that cannot grow: a pod waits there only if
-	// its volume or its gang is there. The default is true.
+	// its volume or its group is there. The default is true.
 	// +optional
 	Enabled *bool `json:"enabled,omitempty"`
 
@@ -189,6 +202,12 @@ type DeclaredPool struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
+
+	// MaxNodes is the most nodes that the pool can have. A group that would need more does not
+	// come here. The default is the limit of Cluster Autoscaler's node group of this name, if any.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	MaxNodes *int32 `json:"maxNodes,omitempty"`
 
 	NodeShape `json:",inline"`
 }

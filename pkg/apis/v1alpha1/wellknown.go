@@ -20,6 +20,13 @@ const (
 	// SourceAPIAnnotation has a pod's containers talk to the source's
 	// API server, as its ServiceAccount there.
 	SourceAPIAnnotation = "outrigger.dev/source-api"
+	// GroupLabel names a group of pods that must run in one cluster. With the value
+	// NoGroup, a pod is in none, whatever its controller.
+	GroupLabel = "outrigger.dev/group"
+	// NoGroup is a value of GroupLabel.
+	NoGroup = "none"
+	// GroupSizeAnnotation says how many pods of a GroupLabel must run at once.
+	GroupSizeAnnotation = "outrigger.dev/group-size"
 	// TraceAnnotation holds the W3C traceparent of a pod's trace. A pod that is created
 	// with one continues that trace.
 	TraceAnnotation = "outrigger.dev/traceparent"

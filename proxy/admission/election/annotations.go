@@ -37,9 +37,13 @@ const maxConstraintsBytes = 32 << 10
 // where its author meant to forbid.
 func checkAnnotationKeys(annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && !steersElection(key) && key != v1alpha1.SourcePodAnnotation && key != v1alpha1.TraceAnnotation {
-			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s, %s or %s", key,
-				v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.SourceAPIAnnotation)
+		if key == v1alpha1.GroupLabel {
+			return fmt.Errorf("%s is a label: move it from the annotations to the labels", key)
+		}
+		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && !steersElection(key) && key != v1alpha1.SourcePodAnnotation && key != v1alpha1.TraceAnnotation &&
+			key != v1alpha1.GroupSizeAnnotation {
+			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s, %s, %s or %s", key,
+				v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.SourceAPIAnnotation, v1alpha1.GroupSizeAnnotation)
 		}
 	}
 	return nil

@@ -6,8 +6,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/affinity"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/names"
 )
 
@@ -22,6 +25,10 @@ func ChooseHosts(pod *corev1.Pod, isVirtual func(node string) bool) error {
 	hosts := saved.Node.naming(func(node string) bool { return strings.HasPrefix(node, names.VirtualNodePrefix) && isVirtual(node) })
 	if chosen, stated := saved.Cluster.NodeSelector[corev1.LabelHostname]; stated && chosen != hosts.NodeSelector[corev1.LabelHostname] {
 		hosts.NodeSelector = nil // The pod contradicts itself, and the target will say that it has no such node.
+	}
+	// A follower's controller has read this value from a virtual node, and checks that the pod still has it.
+	if topology := exclusive.Of(pod); topology.Follows && labels.Set(saved.Node.NodeSelector).Has(topology.Key) {
+		hosts.NodeSelector = labels.Merge(hosts.NodeSelector, labels.Set{topology.Key: saved.Node.NodeSelector[topology.Key]})
 	}
 	if !equal(hosts, saved.Hosts) {
 		saved.Hosts = hosts
@@ -63,4 +70,25 @@ func (c constraints) naming(among func(node string) bool) (part constraints) {
 		part.Affinity = spec.Affinity
 	}
 	return part
+}
+
+// ForVirtualNodes returns a shallow copy of a proxy pod, with only the constraints that choose a virtual node. What a
+// queue adds to a gated pod is for its node in a target, and a follower goes wherever its group does.
+func ForVirtualNodes(pod *corev1.Pod) *corev1.Pod {
+	shallow := *pod
+	saved, err := recordOf(pod)
+	if err != nil || saved.Profile == "" {
+		return &shallow
+	}
+	ours := saved.onProxy()
+	shallow.Spec.NodeSelector = ours.NodeSelector
+	if topology := exclusive.Of(pod); topology.Follows && !labels.Set(saved.Cluster.NodeSelector).Has(topology.Key) {
+		delete(ours.NodeSelector, topology.Key)
+	}
+	if pod.Spec.Affinity != nil {
+		rules := *pod.Spec.Affinity
+		rules.NodeAffinity = ptr.Deref(ours.Affinity, corev1.Affinity{}).NodeAffinity
+		shallow.Spec.Affinity = &rules
+	}
+	return &shallow
 }

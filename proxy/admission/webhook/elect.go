@@ -19,6 +19,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
@@ -68,7 +69,7 @@ func (o Options) elect(ctx context.Context, namespace string, pod *corev1.Pod) e
 	if err := election.Elect(pod, o.Profiles, o.Injections.Find(pod)...); err != nil {
 		return err
 	}
-	if err := o.chooseHosts(ctx, pod); err != nil {
+	if err := cmp.Or(group.Check(pod), o.chooseHosts(ctx, pod)); err != nil {
 		return err
 	}
 	if !again {

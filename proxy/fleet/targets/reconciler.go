@@ -22,6 +22,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/metrics"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 	"outrigger.dev/outrigger/proxy/virtualnode"
 )
 
@@ -159,7 +160,12 @@ func (r *Controller) describe(target declared.Target, state *fleet.State, now ti
 		Requested: r.Fleet.Requested(state),
 		Endpoint:  r.Endpoint,
 		Handover:  handover{r, target},
+
+		ClusterLabels: target.Spec.ClusterLabels,
 	}
+	// Only labels that the nodes there have, or any pod's author could label the virtual node.
+	nodes := topology.Target{Summary: state.Summary, Declared: target.Spec.ScaleUp.Pools}
+	described.TopologyKeys = slices.DeleteFunc(r.State.TopologyKeys(state.Node), func(key string) bool { return !nodes.OnNodes(key) })
 	if pattern := target.Spec.ExcludedLabelsRegexp; pattern != "" {
 		// The API server has checked it, with the same library.
 		described.Excluded, _ = regexp.Compile(pattern)

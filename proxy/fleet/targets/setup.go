@@ -3,8 +3,10 @@
 package targets
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"outrigger.dev/outrigger/internal/declared"
+	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -71,7 +74,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) (*Controller,
 			(*q).Add(requestFor(node))
 		}
 	}
-	options.State.Observe(func(c *state.Change) { revisit(c.Rejects) })
+	options.State.Observe(func(c *state.Change) {
+		revisit(c.Rejects)
+		if entry := cmp.Or(c.After, c.Before); entry != nil && exclusive.Of(entry.Pod).Key != "" && (c.Before == nil || c.After == nil || c.Before.Offer != c.After.Offer) {
+			for _, place := range slices.Concat(c.Before.Places(), c.After.Places()) {
+				revisit(place.Node)
+			}
+		}
+	})
 	options.Fleet.Observe(func(_, after *fleet.State) {
 		if after != nil {
 			revisit(after.Node)

@@ -21,19 +21,19 @@ const (
 
 // costs returns the deletion cost of each bound pod, among those that the policy chooses.
 func (p *Policy) costs(entries []*state.Entry, nodes Nodes) map[types.UID]int {
-	type groupIn struct {
-		group string
-		tier  int
+	type setIn struct {
+		set  string
+		tier int
 	}
-	groups := map[groupIn][]*corev1.Pod{}
+	bySet := map[setIn][]*corev1.Pod{}
 	for _, entry := range entries {
 		if pod := entry.Pod; pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
-			key := groupIn{p.groupOf(pod), p.tierOf(entry.Claim, nodes)}
-			groups[key] = append(groups[key], pod)
+			key := setIn{p.setOf(pod), p.tierOf(entry.Claim, nodes)}
+			bySet[key] = append(bySet[key], pod)
 		}
 	}
 	costs := map[types.UID]int{}
-	for key, pods := range groups {
+	for key, pods := range bySet {
 		p.addCosts(costs, key.tier, pods)
 	}
 	return costs

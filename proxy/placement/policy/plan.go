@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/state"
 )
 
-// Plan returns the tiers for one pod, or for pods of a gang that are counted together. It returns nil if no
+// Plan returns the tiers for one pod, or for pods of a group that are counted together. It returns nil if no
 // policy chooses them. The policies and entries are those of their namespace.
 func Plan(policies []*Policy, pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) []placement.Tier {
 	switch chosen := choosing(policies, pods[0]); {
@@ -31,16 +31,16 @@ func Plan(policies []*Policy, pods []*corev1.Pod, entries []*state.Entry, nodes 
 	}
 }
 
-// PlanGang counts each pod of a gang under its own policy. The gang's tiers are those of the first pod that
+// PlanGroup counts each pod of a group under its own policy. The group's tiers are those of the first pod that
 // has any. Own holds the tiers of the pods that are not counted with that one.
-func PlanGang(policies []*Policy, pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) (tiers []placement.Tier, own map[types.UID][]placement.Tier) {
+func PlanGroup(policies []*Policy, pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) (tiers []placement.Tier, own map[types.UID][]placement.Tier) {
 	var keys []string
 	together := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		chosen := choosing(policies, pod)
 		key := namesOf(chosen)
 		if len(chosen) == 1 {
-			key += "/" + chosen[0].groupOf(pod)
+			key += "/" + chosen[0].setOf(pod)
 		}
 		if together[key] == nil {
 			keys = append(keys, key)
@@ -89,7 +89,7 @@ func byAge(a, b *corev1.Pod) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-// census counts the other pods of a group.
+// census counts the other pods that are counted together.
 type census struct {
 	// used includes pods that are stopping, which still take up a cap. The rest
 	// does not: they are about to leave the proportion.
@@ -100,13 +100,13 @@ type census struct {
 
 func (p *Policy) censusBeside(pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) census {
 	c := census{used: make([]usage, len(p.Spec.Tiers)), staying: make([]int, len(p.Spec.Tiers))}
-	own, group := sets.New[types.UID](), p.groupOf(pods[0])
+	own, set := sets.New[types.UID](), p.setOf(pods[0])
 	for _, pod := range pods {
 		own.Insert(pod.UID)
 	}
 	for _, entry := range entries {
 		pod := entry.Pod
-		if own.Has(pod.UID) || len(pod.Spec.SchedulingGates) > 0 || !p.pods.Matches(labels.Set(pod.Labels)) || p.groupOf(pod) != group {
+		if own.Has(pod.UID) || len(pod.Spec.SchedulingGates) > 0 || !p.pods.Matches(labels.Set(pod.Labels)) || p.setOf(pod) != set {
 			continue
 		}
 		staying, counted := pod.DeletionTimestamp == nil, outside
@@ -128,9 +128,8 @@ func (p *Policy) censusBeside(pods []*corev1.Pod, entries []*state.Entry, nodes 
 func (p *Policy) plan(pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) []placement.Tier {
 	others, required := p.censusBeside(pods, entries, nodes), p.Spec.Strategy == v1alpha1.StrategyRequired
 	var shares []int
-	// A pod that joins a running gang has only one place to go.
-	ref, member := podgroup.Of(pods[0])
-	if required && p.weighted() && (!member || state.Anchor(ref, entries) == "") {
+	// A pod that joins a running group has only one place to go.
+	if required && p.weighted() && !joinsRunning(pods[0], entries) {
 		shares = p.shares(others.total+len(pods), pods[0])
 	}
 
@@ -178,4 +177,9 @@ func withWaitOrder(tiers []placement.Tier, weighted bool) []placement.Tier {
 		}
 	}
 	return tiers
+}
+
+func joinsRunning(pod *corev1.Pod, entries []*state.Entry) bool {
+	key, member := group.Of(pod)
+	return member && slices.ContainsFunc(entries, func(other *state.Entry) bool { return other.Runs() && key.Has(other.Pod) })
 }

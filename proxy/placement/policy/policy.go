@@ -87,13 +87,13 @@ func namesOf(policies []*Policy) string {
 	return strings.Join(names, " and ")
 }
 
-// groupOf is equal for pods that are counted together.
-func (p *Policy) groupOf(pod *corev1.Pod) string {
-	var group strings.Builder
+// setOf is equal for pods that are counted together.
+func (p *Policy) setOf(pod *corev1.Pod) string {
+	var set strings.Builder
 	for _, key := range p.Spec.MatchLabelKeys {
-		group.WriteString(pod.Labels[key] + ",")
+		set.WriteString(pod.Labels[key] + ",")
 	}
-	return group.String()
+	return set.String()
 }
 
 func (p *Policy) weighted() bool {

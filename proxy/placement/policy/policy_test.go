@@ -249,16 +249,16 @@ func TestCapsHaveTheNamesOfAResourceQuota(t *testing.T) {
 	}
 }
 
-func TestEachPodOfAGangCountsUnderItsOwnPolicy(t *testing.T) {
+func TestEachPodOfAGroupCountsUnderItsOwnPolicy(t *testing.T) {
 	f := &fleet{Policy: parse("{podSelector: {matchLabels: {role: worker}}, strategy: Required, tiers: [{maxPods: 2}]}")}
 	launcher := f.pod()
-	gang := []*corev1.Pod{launcher}
+	group := []*corev1.Pod{launcher}
 	for workers, want := range []reason.Code{"", "", reason.CapReached} {
 		worker := f.pod()
-		worker.Labels["role"], gang = "worker", append(gang, worker)
-		tiers, own := PlanGang([]*Policy{f.Policy}, gang, nil, nodes)
+		worker.Labels["role"], group = "worker", append(group, worker)
+		tiers, own := PlanGroup([]*Policy{f.Policy}, group, nil, nodes)
 		if tiers[0].Closed.Code != want || len(own) != 1 || own[launcher.UID][0].Name != "" {
-			t.Errorf("with %d workers the gang has %+v, and its pods %+v", workers+1, tiers, own)
+			t.Errorf("with %d workers the group has %+v, and its pods %+v", workers+1, tiers, own)
 		}
 	}
 }

@@ -31,14 +31,39 @@ func (e *Explanation) Message() string {
 // Summary returns the message without the targets' answers.
 func (e *Explanation) Summary() string {
 	var summary strings.Builder
-	if e.Gang != nil {
-		summary.WriteString("PodGroup " + e.Gang.Name + ": ")
+	if e.Group != nil {
+		summary.WriteString(e.Group.String() + ": ")
 	}
 	summary.WriteString(e.headline())
+	if e.Group != nil && e.Group.RunsIn != "" {
+		summary.WriteString(e.Group.outlook())
+	}
+	if label := e.NotOnNodes; label.Key != "" {
+		fmt.Fprintf(&summary, " The pod selects %s, which is a label of the target %s and not of its nodes: add it to that target's spec.clusterLabels.", label.Key, label.Target)
+	}
 	for _, tier := range e.EmptyTiers {
 		fmt.Fprintf(&summary, " Tier %s of PlacementPolicy %s matches no target.", tier, e.Policy)
 	}
 	return summary.String()
+}
+
+func (g *Group) String() string {
+	return cmp.Or(g.Kind, "PodGroup") + " " + g.Name
+}
+
+var sparings = map[Sparing]string{
+	HasMinimum:   "it can do without this one",
+	NotRecreated: "nobody would create them again",
+	WouldFail:    "their job would fail if they were ended",
+	PlacedAlone:  "they were placed before they counted as a group",
+	OwnerUnread:  "their job has yet to be read",
+}
+
+func (g *Group) outlook() string {
+	if g.Spared != "" {
+		return fmt.Sprintf(" Its other pods stay in %s, as %s.", g.RunsIn, sparings[g.Spared])
+	}
+	return fmt.Sprintf(" Its other pods run in %s, and are ended at %s unless this one starts.", g.RunsIn, g.EndsAt.UTC().Format(time.RFC3339))
 }
 
 func (e *Explanation) headline() string {
@@ -65,13 +90,15 @@ func (e *Explanation) headline() string {
 	case UnreachableTarget:
 		return fmt.Sprintf("Waiting for %s, which may have started the pod, so no other target is tried.", e.Place)
 	case Predecessor:
-		if e.Gang != nil {
+		if e.Place.Target == "" {
 			return "Waiting for its earlier pods to end."
 		}
 		return fmt.Sprintf("Waiting for an earlier pod of this name to end in %s.", e.Place)
+	case Survivors:
+		return "It was not whole in time, so its running pods are being ended."
 	case Members:
-		gang := ptr.Deref(e.Gang, Gang{})
-		return fmt.Sprintf("Waiting for more pods: it has %d, and needs %d.", gang.Has, gang.Needs)
+		group := ptr.Deref(e.Group, Group{})
+		return fmt.Sprintf("Waiting for more pods: it has %d, and needs %d.", group.Has, group.Needs)
 	default:
 		return "No target can take the pod now."
 	}
@@ -90,18 +117,21 @@ var sentences = map[Code]string{
 	MemberRuledOut:   "ruled out by the target-constraints of pod {name}",
 	NoGangScheduler:  "it takes no gangs, as it has no gangSchedulerName",
 	NativeGangOnSelf: "its scheduler would take the proxy pods for members of the PodGroup: use that of scheduling.x-k8s.io with a self target",
-	GangElsewhere:    "the pod's gang runs in another target",
+	GroupElsewhere:   "the pod's group runs in another target",
 	SelectorConflict: "the pod's nodeSelector contradicts {words}",
 	CapReached:       "the tier would exceed its {words} in PlacementPolicy {name}",
 	ShareReached:     "the tier has its share of the pods of PlacementPolicy {name}",
 	InNoTier:         "in no tier of PlacementPolicy {name}",
 	PoliciesOverlap:  "the PlacementPolicies {name} each choose this pod: narrow their podSelectors so that one does",
 	PolicyMalformed:  "PlacementPolicy {name} is malformed: {words}",
-	Reserved:         "its room is being saved up for an earlier gang",
+	Reserved:         "its room is being saved up for an earlier group",
+	ClusterLabels:    "its clusterLabels do not meet the pod's {words}",
+	WouldStartInPart: "only a part of the group would start there: {words}",
+	GroupGivenUp:     "the group did not become whole there in time",
 	NoAnswer:         "no answer yet",
 	NoVerdict:        "no answer from its scheduler yet",
 	OfferIgnored:     "it did not answer an offer",
-	GangNotHeld:      "it did not hold all the pods in time",
+	GroupNotHeld:     "it did not hold all the pods in time",
 	NoScheduler:      `no scheduler named "{name}" answered there within 30s`,
 	Preempting:       "{words}; making room on {name}",
 	RejectsPods:      "it is tried last, as a kubelet there rejected a pod: {words}",
@@ -118,6 +148,9 @@ var sentences = map[Code]string{
 func (r Reason) String() string {
 	if r.Code == TooFewFit {
 		return fmt.Sprintf("room for %d of %d pods", r.Fit, r.Total)
+	}
+	if r.Code == PoolTooSmall {
+		return fmt.Sprintf("at their limit, its pools would hold %d of %d pods", r.Fit, r.Total)
 	}
 	sentence := strings.NewReplacer("{words}", strings.TrimSuffix(r.Words, "."), "{name}", r.Name).Replace(cmp.Or(sentences[r.Code], "{words}"))
 	if r.Autoscaler != "" {

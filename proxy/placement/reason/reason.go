@@ -19,14 +19,22 @@ type Explanation struct {
 	Until metav1.Time `json:"until,omitzero"`
 	// Words are the cause, for Unplaceable.
 	Words string `json:"words,omitempty"`
-	// Gang is set for a pod whose gang has yet to start.
-	Gang *Gang `json:"gang,omitempty"`
+	// Group is set for a pod that has one.
+	Group *Group `json:"gang,omitempty"`
 	// Policy is the PlacementPolicy that chooses the pod, and EmptyTiers those of its tiers that match no target.
 	Policy     string   `json:"policy,omitempty"`
 	EmptyTiers []string `json:"emptyTiers,omitempty"`
 	// Line is equal for the pods that need the same kind of node.
 	Line    string   `json:"line,omitempty"`
 	Answers []Answer `json:"answers,omitempty"`
+	// NotOnNodes is a label of a Target that the pod looks for on that target's nodes, which lack it.
+	NotOnNodes TargetLabel `json:"notOnNodes,omitzero"`
+}
+
+// TargetLabel is the key of one of a Target's own labels.
+type TargetLabel struct {
+	Target string `json:"target"`
+	Key    string `json:"key"`
 }
 
 // Awaits is what a pod waits for.
@@ -55,9 +63,11 @@ const (
 	Leaving Awaits = "Leaving"
 	// UnreachableTarget means that the target which has its candidate does not answer.
 	UnreachableTarget Awaits = "UnreachableTarget"
-	// Predecessor means that an earlier pod of its name, or of its gang, has yet to end.
+	// Predecessor means that an earlier pod of its name, or of its group, has yet to end.
 	Predecessor Awaits = "Predecessor"
-	// Members means that its gang has too few pods.
+	// Survivors means that the running pods of its group are being ended, so that all can start again.
+	Survivors Awaits = "Survivors"
+	// Members means that its group has too few pods.
 	Members Awaits = "Members"
 )
 
@@ -67,12 +77,38 @@ type Place struct {
 	Tier   string `json:"tier,omitempty"`
 }
 
-// Gang is a PodGroup, with the number of pods that it has and needs if those are too few.
-type Gang struct {
-	Name  string `json:"name"`
-	Has   int    `json:"has,omitempty"`
-	Needs int    `json:"needs,omitempty"`
+// Group is the pods that run in one cluster.
+type Group struct {
+	// Kind is "" for a PodGroup.
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name"`
+	// Has and Needs count its pods, if those are too few.
+	Has   int `json:"has,omitempty"`
+	Needs int `json:"needs,omitempty"`
+	// Member is the pod whose answer stands for all, while it has yet to start.
+	Member string `json:"member,omitempty"`
+	// RunsIn is the target in which it has started, or "".
+	RunsIn string `json:"runsIn,omitempty"`
+	// EndsAt is when its running pods are ended, unless it is whole by then. Spared is why they will not be.
+	EndsAt metav1.Time `json:"endsAt,omitzero"`
+	Spared Sparing     `json:"spared,omitempty"`
 }
+
+// Sparing is why the running pods of a group are not ended for one that waits.
+type Sparing string
+
+const (
+	// HasMinimum means that the group can do without the pod.
+	HasMinimum Sparing = "HasMinimum"
+	// NotRecreated means that nobody would create one of them again.
+	NotRecreated Sparing = "NotRecreated"
+	// WouldFail means that their job would fail.
+	WouldFail Sparing = "WouldFail"
+	// PlacedAlone means that one of them was placed before it counted as a member.
+	PlacedAlone Sparing = "PlacedAlone"
+	// OwnerUnread means that it is not known yet whether their job would fail.
+	OwnerUnread Sparing = "OwnerUnread"
+)
 
 // Answer is a reason, and the places for which it holds.
 type Answer struct {
@@ -90,7 +126,7 @@ type Reason struct {
 	// Autoscaler is what the target's autoscaler last said, and TimedOut is set once scaleUp.timeout has run out.
 	Autoscaler string `json:"autoscaler,omitempty"`
 	TimedOut   bool   `json:"timedOut,omitempty"`
-	// Fit of a gang's Total pods have room.
+	// Fit of a group's Total pods have room.
 	Fit   int64 `json:"fit,omitempty"`
 	Total int64 `json:"total,omitempty"`
 }
@@ -101,13 +137,13 @@ type Code string
 // The pod may not go there.
 const (
 	RuledOut         Code = "RuledOut"       // Words are a filter's.
-	MemberRuledOut   Code = "MemberRuledOut" // Name is another pod of the gang.
+	MemberRuledOut   Code = "MemberRuledOut" // Name is another pod of the group.
 	Cordoned         Code = "Cordoned"       // Words
 	Volume           Code = "Volume"         // Words
 	Topology         Code = "Topology"       // Words
 	NoGangScheduler  Code = "NoGangScheduler"
 	NativeGangOnSelf Code = "NativeGangOnSelf"
-	GangElsewhere    Code = "GangElsewhere"
+	GroupElsewhere   Code = "GangElsewhere"
 	SelectorConflict Code = "SelectorConflict" // Words are the labels that the place adds.
 	CapReached       Code = "CapReached"       // Name is the policy, and Words the cap.
 	ShareReached     Code = "ShareReached"     // Name is the policy.
@@ -115,6 +151,9 @@ const (
 	PoliciesOverlap  Code = "PoliciesOverlap"  // Name lists the policies.
 	PolicyMalformed  Code = "PolicyMalformed"  // Name is the policy, and Words the fault.
 	Reserved         Code = "Reserved"
+	ClusterLabels    Code = "ClusterLabels"    // Words are the requirement that is not met.
+	PoolTooSmall     Code = "PoolTooSmall"     // Fit and Total
+	WouldStartInPart Code = "WouldStartInPart" // Words are why it has no room for the rest.
 )
 
 // The target has answered, or has failed to.
@@ -123,13 +162,14 @@ const (
 	NoAnswer      Code = "NoAnswer"
 	NoVerdict     Code = "NoVerdict"
 	OfferIgnored  Code = "OfferIgnored"
-	GangNotHeld   Code = "GangNotHeld"
+	GroupNotHeld  Code = "GangNotHeld"
 	NoScheduler   Code = "NoScheduler"   // Name is the scheduler.
 	Refused       Code = "Refused"       // Words
 	Unschedulable Code = "Unschedulable" // Words, Autoscaler and TimedOut
 	Preempting    Code = "Preempting"    // Words and TimedOut. Name is the node.
 	Queued        Code = "Queued"        // Words and TimedOut
-	RejectsPods   Code = "RejectsPods"   // Words are a kubelet's.
+	GroupGivenUp  Code = "GroupGivenUp"
+	RejectsPods   Code = "RejectsPods" // Words are a kubelet's.
 )
 
 // The target's summary suggests this.
@@ -153,6 +193,7 @@ func (r Reason) Given() bool {
 // transient are the reasons that come and go with other pods.
 var transient = []Code{
 	NoAnswer, NoVerdict, Unschedulable, Preempting, Queued, NoNodes, NoNodeMatch, Insufficient, TooFewFit, RoomPromised, RoomTaken, MayHaveRoom, LaterTier, Reserved,
+	PoolTooSmall, WouldStartInPart,
 }
 
 // OutdatedBy reports whether an explanation names an obstacle that a later one shows to be gone.

@@ -16,13 +16,15 @@ import (
 type Target struct {
 	// Own are the Target object's labels, and Virtual those of its virtual node.
 	Own, Virtual labels.Set
+	// Cluster are its clusterLabels.
+	Cluster map[string]v1alpha1.LabelValue
 	// Summary may be nil.
 	Summary  *v1alpha1.ClusterSummaryStatus
 	Declared []v1alpha1.DeclaredPool
 }
 
-// onNodes reports whether any node there has a label, or is known to be coming with it.
-func (t *Target) onNodes(key string) bool {
+// OnNodes reports whether any node there has a label, or is known to be coming with it.
+func (t *Target) OnNodes(key string) bool {
 	if slices.ContainsFunc(t.Declared, func(pool v1alpha1.DeclaredPool) bool { return labels.Set(pool.Labels).Has(key) }) {
 		return true
 	}
@@ -32,7 +34,8 @@ func (t *Target) onNodes(key string) bool {
 
 // onWhole reports whether a label is the target's as a whole.
 func (t *Target) onWhole(key string) bool {
-	return t.Own.Has(key) || t.Virtual.Has(key) && !t.onNodes(key)
+	_, ofCluster := t.Cluster[key]
+	return ofCluster || t.Own.Has(key) || t.Virtual.Has(key) && !t.OnNodes(key)
 }
 
 // AmongTargets returns the affinity that chooses a virtual node, or nil.
@@ -41,7 +44,7 @@ func (r *Rules) AmongTargets(peers *metav1.LabelSelector, targets []Target) *cor
 	for i, key := range together {
 		// A virtual node cannot show a label that has several values in its target.
 		// One cluster is then the only way to be sure of one value.
-		if slices.ContainsFunc(targets, func(t Target) bool { return t.onNodes(key) && !t.Virtual.Has(key) }) {
+		if slices.ContainsFunc(targets, func(t Target) bool { return t.OnNodes(key) && !t.Shows(key) }) {
 			together[i] = v1alpha1.TargetLabel
 		}
 	}
@@ -58,7 +61,7 @@ func (r *Rules) Within(peers *metav1.LabelSelector, t Target) (_ *corev1.Affinit
 	for _, key := range slices.Concat(r.Require, r.Together) {
 		switch {
 		case t.onWhole(key):
-		case t.onNodes(key):
+		case t.OnNodes(key):
 			demand(key, corev1.NodeSelectorOpExists)
 		default:
 			return nil, "neither it nor its nodes have the label " + key
@@ -72,7 +75,7 @@ func (r *Rules) Within(peers *metav1.LabelSelector, t Target) (_ *corev1.Affinit
 	}
 
 	spec := corev1.PodSpec{Affinity: withPeers(peers,
-		slices.DeleteFunc(slices.Clone(r.Spread), func(level Level) bool { return t.onWhole(level.Key) || !t.onNodes(level.Key) }),
+		slices.DeleteFunc(slices.Clone(r.Spread), func(level Level) bool { return t.onWhole(level.Key) || !t.OnNodes(level.Key) }),
 		slices.DeleteFunc(slices.Clone(r.Together), t.onWhole),
 	)}
 	if !affinity.Empty(term) {

@@ -18,6 +18,7 @@ import (
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -45,7 +46,14 @@ func New(client kubernetes.Interface, profiles []string) *Cache {
 	isBystander := func(pod *corev1.Pod) bool {
 		return strings.HasPrefix(NodeOf(pod), names.VirtualNodePrefix) && !isProxy(pod)
 	}
-	pods := coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
+	pods := coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, cache.Indexers{bySucceeded: func(obj any) ([]string, error) {
+		if pod := obj.(*corev1.Pod); pod.Status.Phase == corev1.PodSucceeded {
+			if key, member := group.Of(pod); member {
+				return []string{key.String()}, nil
+			}
+		}
+		return nil, nil
+	}})
 	relatives := newSiblings()
 	c := &Cache{
 		isProxy:    isProxy,
@@ -89,6 +97,20 @@ func (c *Cache) Get(name cache.ObjectName) *corev1.Pod {
 func (c *Cache) ProxyPods() (pods []*corev1.Pod) {
 	for _, obj := range c.Proxies.GetStore().List() {
 		if pod := obj.(*corev1.Pod); c.isProxy(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+const bySucceeded = "succeededInGroup"
+
+// Succeeded returns the members of a group that have, in no order.
+func (c *Cache) Succeeded(key group.Key) (pods []*corev1.Pod) {
+	// The only error is an index that does not exist.
+	objects, _ := c.Proxies.GetIndexer().ByIndex(bySucceeded, key.Whole().String())
+	for _, obj := range objects {
+		if pod := obj.(*corev1.Pod); key.Has(pod) {
 			pods = append(pods, pod)
 		}
 	}

@@ -183,7 +183,7 @@ func jsonKeys(checkout string) sets.Set[promise] {
 			}
 		}
 	}
-	for command, report := range map[string]string{"status": "Fleet", "explain": "Explanation", "chaperons": "Chaperons", "check": "Checks", "migrate": "List"} {
+	for command, report := range map[string]string{"status": "Fleet", "explain": "Explanation", "explain KIND/NAME": "Account", "chaperons": "Chaperons", "check": "Checks", "migrate": "List"} {
 		collect(command, "", report)
 	}
 	return found

@@ -77,7 +77,7 @@ func (t *target) autoscale() {
 		case node >= 0:
 		case wants > gpusOnNode:
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 Insufficient nvidia.com/gpu")
-		case len(free) >= c.max:
+		case len(free)-t.lost >= c.max:
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached")
 		case time.Now().Before(c.backedOff):
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up")
@@ -119,4 +119,13 @@ func (t *target) tell(pod *corev1.Pod, reason, message string) {
 
 func (t *target) noteStatus(reason, message string) {
 	t.record(corev1.ObjectReference{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}, names.ClusterAutoscaler, reason, message)
+}
+
+// showLimit sets the node group's limit, and writes the status ConfigMap that has it.
+func (t *target) showLimit(nodes int) {
+	t.cloud.max = nodes
+	apiserver.Create(t.Cluster, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"},
+		Data:       map[string]string{"status": fmt.Sprintf("nodeGroups: [{name: gpu, health: {maxSize: %d}}]", nodes)},
+	})
 }

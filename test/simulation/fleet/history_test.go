@@ -21,12 +21,11 @@ type history struct {
 	candidacies map[string]int
 	// volumes holds the copy that each claim's pods have been bound with.
 	volumes map[string]types.UID
-	// gangs holds the target in which each gang has been bound.
-	gangs map[string]string
+	groups  map[string]*group
 }
 
 func newHistory() history {
-	return history{where: map[string]string{}, candidate: map[string]types.UID{}, candidacies: map[string]int{}, volumes: map[string]types.UID{}, gangs: map[string]string{}}
+	return history{where: map[string]string{}, candidate: map[string]types.UID{}, candidacies: map[string]int{}, volumes: map[string]types.UID{}, groups: map[string]*group{}}
 }
 
 // check holds each write, in their order, to the invariants.
@@ -62,11 +61,7 @@ func (w *world) checkInTarget(c *apiserver.Cluster, before, after *corev1.Pod) {
 		return
 	}
 	w.started, w.where[name] = append(w.started, name), c.Name
-	if gang := pod.Annotations[gangAnnotation]; gang != "" {
-		if w.gangs[gang] = cmp.Or(w.gangs[gang], c.Name); w.gangs[gang] != c.Name {
-			w.Fatalf("gang %s runs in %s and in %s", gang, w.gangs[gang], c.Name)
-		}
-	}
+	w.checkBinding(pod, c.Name)
 	for _, volume := range pod.Spec.Volumes {
 		claim := volume.PersistentVolumeClaim.ClaimName
 		copied, exists := apiserver.Get(c, &corev1.PersistentVolumeClaim{ObjectMeta: inTeam(claim)})

@@ -3,7 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"net/http"
 	"strings"
 	"time"
 
@@ -29,19 +29,25 @@ type source struct {
 	w *world
 	// made counts the pods that have been submitted.
 	made       int
+	jobs       []*indexedJob
 	stopLeader func()
 }
 
 func newSource(w *world) *source {
 	s := &source{Cluster: w.addCluster("source"), w: w, stopLeader: func() {}}
-	s.Admit = func(pod *corev1.Pod) error { return election.Elect(pod, []string{names.Proxy}) }
+	s.Admit = func(pod *corev1.Pod) error {
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
+			Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(toleration.Seconds())),
+		})
+		return election.Elect(pod, []string{names.Proxy})
+	}
 	return s
 }
 
 // lead starts a leader that knows only what is stored.
 func (s *source) lead() {
 	s.stopLeader()
-	s.stopLeader = s.runProxy(flags, s.w.connect)
+	s.stopLeader = s.runProxy(flags, func(http.RoundTripper) http.RoundTripper { return s })
 }
 
 func (s *source) runProxy(flags operator.Flags, connect transport.WrapperFunc) (stop func()) {
@@ -81,11 +87,9 @@ type job struct {
 const urgent, gangScheduler = "urgent", "gangs"
 
 // These tell the models in a target about a pod.
-const durationAnnotation, gangAnnotation, gangSizeAnnotation = "example.com/duration", "example.com/gang", "example.com/gang-size"
+const durationAnnotation, groupAnnotation = "example.com/duration", "example.com/group"
 
-// submit returns the pods' names, which are in the order of their creation.
-func (s *source) submit(j job) (created []string) {
-	name := fmt.Sprint("job-", s.made)
+func (j job) template() *corev1.Pod {
 	template := &corev1.Pod{Spec: corev1.PodSpec{SchedulerName: j.scheduler, Containers: []corev1.Container{{
 		Name: "main", Image: "example.com/main:1", Resources: corev1.ResourceRequirements{Limits: gpus(int64(max(j.gpus, 1)))},
 	}}}}
@@ -99,26 +103,37 @@ func (s *source) submit(j job) (created []string) {
 	if j.only != "" {
 		template.Spec.NodeSelector = map[string]string{v1alpha1.TargetLabel: j.only}
 	}
+	return template
+}
+
+// submit returns the pods' names, which are in the order of their creation.
+func (s *source) submit(j job) (created []string) {
+	name, template := fmt.Sprint("job-", s.made), j.template()
 	if j.gang {
-		group := podgroup.Ref{API: podgroup.Plugins, Namespace: namespace, Name: name}.New()
-		group.Object["spec"] = map[string]any{"minMember": int64(j.pods)}
-		apiserver.Create(s.Cluster, group.Unstructured)
-		template.Labels = map[string]string{podgroup.Label: name}
-		template.Annotations[gangAnnotation], template.Annotations[gangSizeAnnotation] = name, strconv.Itoa(j.pods)
+		gang := podgroup.Ref{API: podgroup.Plugins, Namespace: namespace, Name: name}.New()
+		gang.Object["spec"] = map[string]any{"minMember": int64(j.pods)}
+		apiserver.Create(s.Cluster, gang.Unstructured)
+		template.Labels, template.Annotations[groupAnnotation] = map[string]string{podgroup.Label: name}, name
+		s.w.groups[name] = &group{size: j.pods, gang: true, spared: true}
 	}
 	for i := range j.claims {
 		apiserver.Create(s.Cluster, &corev1.PersistentVolumeClaim{ObjectMeta: inTeam(fmt.Sprint(name, "-", i))})
 	}
 	for i := range j.pods {
-		s.made++
 		pod := template.DeepCopy()
-		if pod.Name = fmt.Sprintf("pod-%05d", s.made); j.claims > 0 {
+		if j.claims > 0 {
 			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fmt.Sprint(name, "-", i%j.claims)}
 			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
 		}
-		created = append(created, apiserver.Create(s.Cluster, pod).Name)
+		created = append(created, s.create(pod))
 	}
 	return created
+}
+
+func (s *source) create(pod *corev1.Pod) (name string) {
+	s.made++
+	pod.Name = fmt.Sprintf("pod-%05d", s.made)
+	return apiserver.Create(s.Cluster, pod).Name
 }
 
 func (s *source) remove(pods ...string) {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,11 +32,17 @@ type target struct {
 	// rejects says that its kubelets fail every pod.
 	rejects bool
 	cloud   cloud
+	// silent cuts it off from the source, and silentAt is when that was last so.
+	silent   atomic.Bool
+	silentAt time.Time
+	// losesOffers says that no new chaperon reaches it.
+	losesOffers atomic.Bool
 	// maxPods is the most candidates and delegates that it may ever have, or 0.
 	maxPods int
 
-	// free holds the free GPUs of each node.
+	// free holds the free GPUs of each node, and lost counts those that are gone.
 	free []int64
+	lost int
 	// unbound are the candidates, in the order of their release.
 	unbound []*corev1.Pod
 	running []*delegate
@@ -71,7 +77,7 @@ func (t *target) addNodes(count int) {
 	size[corev1.ResourcePods] = resource.MustParse("110")
 	for range count {
 		apiserver.Create(t.Cluster, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", len(t.free))},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", len(t.free)), Labels: map[string]string{"cloud.google.com/gke-nodepool": "gpu"}},
 			Status:     corev1.NodeStatus{Capacity: size, Allocatable: size, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		})
 		t.free, t.changed = append(t.free, gpusOnNode), true
@@ -79,6 +85,9 @@ func (t *target) addNodes(count int) {
 }
 
 func (t *target) tick() {
+	if t.silent.Load() {
+		t.silentAt = time.Now()
+	}
 	for _, d := range slices.Clone(t.running) {
 		if !d.endsAt.IsZero() && !time.Now().Before(d.endsAt) {
 			t.end(d, corev1.PodStatus{Phase: corev1.PodSucceeded})
@@ -121,9 +130,9 @@ func (t *target) schedule() {
 			continue
 		}
 		unit := []*corev1.Pod{pod}
-		if gang := pod.Annotations[gangAnnotation]; gang != "" && t.w.gangs[gang] == "" {
-			unit = slices.DeleteFunc(slices.Clone(t.unbound), func(other *corev1.Pod) bool { return other.Annotations[gangAnnotation] != gang })
-			if len(unit) < must(strconv.Atoi(pod.Annotations[gangSizeAnnotation])) {
+		if g := t.w.groupOf(pod); g != nil && g.gang && !g.started {
+			unit = slices.DeleteFunc(slices.Clone(t.unbound), func(other *corev1.Pod) bool { return t.w.groupOf(other) != g })
+			if len(unit) < g.size {
 				continue
 			}
 		}
@@ -182,6 +191,9 @@ func (t *target) bind(pod *corev1.Pod) {
 }
 
 func (t *target) end(d *delegate, status corev1.PodStatus) {
+	if g := t.w.groupOf(d.Pod); g != nil && status.Phase == corev1.PodSucceeded {
+		g.size--
+	}
 	t.free[d.node] += gpusOf(d.Pod)
 	t.running, t.changed = slices.DeleteFunc(t.running, func(other *delegate) bool { return other == d }), true
 	apiserver.Edit(t.Cluster, d.Pod, func(pod *corev1.Pod) {

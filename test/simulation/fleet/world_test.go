@@ -69,6 +69,10 @@ type world struct {
 	source  *source
 	targets []*target
 	history
+	// observe is told of each change, before the models are.
+	observe func(apiserver.Change)
+	// violate reports a group that has broken an invariant.
+	violate func(format string, args ...any)
 }
 
 // each runs a scenario once for each seed. Its targets have no nodes, and their autoscalers may add ten of 8 GPUs.
@@ -77,7 +81,7 @@ func each(t *testing.T, targets int, scenario func(w *world)) {
 	for seed := uint64(1); seed <= *seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				w := &world{T: t, rand: rand.New(rand.NewPCG(seed, 0)), network: apiserver.NewNetwork(seed), history: newHistory()}
+				w := &world{T: t, rand: rand.New(rand.NewPCG(seed, 0)), network: apiserver.NewNetwork(seed), history: newHistory(), violate: t.Fatalf}
 				t.Cleanup(func() { time.Sleep(time.Minute) }) // What the programs have left waiting for a timer ends meanwhile.
 				w.source = newSource(w)
 				for i := range targets {
@@ -136,6 +140,9 @@ func (w *world) pass(d time.Duration) {
 			w.react()
 			t.tick()
 		}
+		w.react()
+		w.source.tick()
+		w.checkGroups()
 	}
 }
 
@@ -143,7 +150,9 @@ func (w *world) react() {
 	w.Helper()
 	for changes := w.network.Changes(); changes != nil; changes = w.network.Changes() {
 		for _, change := range changes {
-			w.check(change)
+			if w.check(change); w.observe != nil {
+				w.observe(change)
+			}
 			if i := slices.IndexFunc(w.targets, func(t *target) bool { return t.Cluster == change.Cluster }); i >= 0 {
 				w.targets[i].follow(change)
 			}

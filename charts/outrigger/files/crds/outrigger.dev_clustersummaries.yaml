@@ -195,6 +195,28 @@ spec:
                 description: Labels are the node labels that have one value across
                   the cluster.
                 type: object
+              nodeGroups:
+                description: NodeGroups are all that Cluster Autoscaler shows in its
+                  status, or none if there are over 64.
+                items:
+                  description: NodeGroup is a set of like nodes that Cluster Autoscaler
+                    can grow.
+                  properties:
+                    maxNodes:
+                      description: MaxNodes is its limit.
+                      format: int32
+                      type: integer
+                    name:
+                      description: Name is the last part of its ID.
+                      maxLength: 256
+                      type: string
+                  required:
+                  - maxNodes
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               nodes:
                 description: Nodes is the number of nodes that can take pods.
                 format: int32

@@ -313,6 +313,24 @@ spec:
                 required:
                 - value
                 type: object
+              provisioning:
+                description: Provisioning asks for the nodes of the pod's whole group
+                  at once, where the cluster serves ProvisioningRequests.
+                properties:
+                  name:
+                    description: Name is that of the ProvisioningRequest.
+                    maxLength: 63
+                    pattern: ^outrigger-[a-z0-9]+$
+                    type: string
+                  pods:
+                    description: Pods is how many chaperons have it.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - name
+                - pods
+                type: object
               readinessGated:
                 description: ReadinessGated says that the proxy pod has readiness
                   gates. The pod gets one, which an update opens.
@@ -548,6 +566,10 @@ spec:
               scaleUp:
                 description: ScaleUp is the autoscaler's last word on a waiting pod.
                 properties:
+                  atLimit:
+                    description: AtLimit says that no node is coming because the pool
+                      is as large as it may be.
+                    type: boolean
                   message:
                     description: Message is the event's message.
                     maxLength: 1024
@@ -558,6 +580,10 @@ spec:
                     - Scaling
                     - Cannot
                     type: string
+                  requested:
+                    description: Requested says that this is the answer to a ProvisioningRequest.
+                      No scheduler sees the pod meanwhile.
+                    type: boolean
                 required:
                 - outlook
                 type: object

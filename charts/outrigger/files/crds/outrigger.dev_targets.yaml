@@ -60,6 +60,20 @@ spec:
             description: TargetSpec says how to reach a cluster, and what to expect
               of it.
             properties:
+              clusterLabels:
+                additionalProperties:
+                  description: LabelValue is the value of a label.
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                  type: string
+                description: |-
+                  ClusterLabels are labels of the whole cluster. Its virtual node has them. A pod's
+                  own nodeSelector or required affinity on one chooses the cluster, and is left out there.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: each key must be that of a label, such as site or example.com/site
+                  rule: self.all(key, key.matches('^([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
               clusterProfile:
                 description: ClusterProfile has the address of the cluster, and names
                   a credential plugin.
@@ -280,7 +294,7 @@ spec:
                   enabled:
                     description: |-
                       Enabled is false for a cluster that cannot grow: a pod waits there only if
-                      its volume or its gang is there. The default is true.
+                      its volume or its group is there. The default is true.
                     type: boolean
                   pools:
                     description: |-
@@ -307,6 +321,13 @@ spec:
                           description: Labels of the node.
                           maxProperties: 256
                           type: object
+                        maxNodes:
+                          description: |-
+                            MaxNodes is the most nodes that the pool can have. A group that would need more does not
+                            come here. The default is the limit of Cluster Autoscaler's node group of this name, if any.
+                          format: int32
+                          minimum: 0
+                          type: integer
                         name:
                           description: Name tells the pools of one target apart.
                           maxLength: 63

@@ -44,6 +44,11 @@ rules:
   - apiGroups: [outrigger.dev]
     resources: [placementpolicies/status]
     verbs: [update]
+  # A group's target is recorded in one of these, and its size is read from its owner.
+  - apiGroups: [outrigger.dev]
+    resources: [groupplacements]
+    verbs: [list, watch, create, delete]
+  {{- include "outrigger.ownerRules" . | nindent 2 }}
   # A gang's target is recorded on its PodGroup.
   - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups]

@@ -78,12 +78,20 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [namespaces]
+      - apiGroups: ["", autoscaling.x-k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, DELETE]
+        resources: [podtemplates, provisioningrequests]
   matchConditions:
     - name: is-the-agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:outrigger-agent'
   validations:
     - expression: >-
-        request.operation != 'DELETE' ||
+        !(request.resource.resource in ['podtemplates', 'provisioningrequests']) || request.name.startsWith('outrigger-')
+      message: the agent may write only the PodTemplates and ProvisioningRequests whose names begin with outrigger-
+      reason: Forbidden
+    - expression: >-
+        request.operation != 'DELETE' || request.resource.resource == 'provisioningrequests' ||
         oldObject.metadata.?labels[request.resource.resource.endsWith('classes') ? 'outrigger.dev/source-id' : 'outrigger.dev/copy-of'].hasValue()
       message: the agent may delete only copies
       reason: Forbidden

@@ -60,6 +60,22 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [get, create, patch, delete]
+  # A group's nodes are asked for at once.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create]
+  # Cluster Autoscaler's status has the limits of its node groups.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [watch]
+  # A pod keeps its Volcano PodGroup only if that exists here.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [get]
   # The agent grants sources these roles, through these bindings, and nothing else.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
