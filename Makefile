@@ -65,6 +65,17 @@ bin/metrics-server: hack/tools/metrics-server/main.go
 bin/controller-gen bin/golangci-lint bin/karpenter bin/metrics-server: bin/%: hack/tools/%/go.mod hack/tools/%/go.sum
 	$(call compile,$*,go build -C hack/tools/$* -o '$(CURDIR)/$@' $(PACKAGE) && touch $@)
 
+WORKLOAD_CONTROLLERS := bin/jobset bin/lws bin/kueue bin/kuberay
+
+bin/jobset: PACKAGE = sigs.k8s.io/jobset
+bin/lws: PACKAGE = sigs.k8s.io/lws/cmd
+bin/kueue: PACKAGE = ./kueue
+bin/kuberay: PACKAGE = github.com/ray-project/kuberay/ray-operator
+bin/kueue: hack/tools/workloads/kueue/main.go
+
+$(WORKLOAD_CONTROLLERS): hack/tools/workloads/go.mod hack/tools/workloads/go.sum
+	$(call compile,$(@F),go build -C hack/tools/workloads -ldflags '-s -w' -o '$(CURDIR)/$@' $(PACKAGE) && touch $@)
+
 .PHONY: image
 image: ## Build the container image with Docker; IMAGE names it
 	docker build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
@@ -107,8 +118,8 @@ E2E_TEST := go test -count=1 -timeout 20m -p 1
 # The commit of the last release, from which every later one must upgrade.
 RELEASED := 76cacbbdac6e221e75b8f2107b48731fc8e6f9a6
 
-.PHONY: e2e e2e-upgrade e2e-karpenter e2e-skew e2e-containers
-e2e: e2e-upgrade e2e-karpenter e2e-skew e2e-containers ## Run all four of the following; docs/e2e.md says what they need
+.PHONY: e2e e2e-upgrade e2e-karpenter e2e-workloads e2e-skew e2e-containers
+e2e: e2e-upgrade e2e-karpenter e2e-workloads e2e-skew e2e-containers ## Run all five of the following; docs/e2e.md says what they need
 
 e2e-upgrade: build released ## Upgrade a busy fleet from the last release, and compare their interfaces
 	$(E2E_TEST) ./test/e2e/upgrade -released '$(CURDIR)/bin/released-$(RELEASED)'
@@ -125,6 +136,9 @@ bin/released-%:
 
 e2e-karpenter: build bin/karpenter ## Test with a real autoscaler, Karpenter
 	$(E2E_TEST) ./test/e2e
+
+e2e-workloads: build $(WORKLOAD_CONTROLLERS) ## Test with the real JobSet, LeaderWorkerSet, Kueue and KubeRay
+	$(E2E_TEST) ./test/e2e/workloads
 
 e2e-skew: bin/kubernetes-1.30 bin/kubernetes-1.34 build ## Test with older releases of Kubernetes
 	$(E2E_TEST) ./test/e2e/skew
