@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,6 +114,24 @@ func TestSurvivorsWhoseEndWouldFailTheirJobAreSpared(t *testing.T) {
 		w.groups[j.Name].spared = true
 		if w.pass(3 * scaleUpTimeout); w.source.made != 4 || !w.says("pod-00004", "their job would fail")() {
 			w.Errorf("it took %d pods\n%s", w.source.made, w.source.describe())
+		}
+	})
+}
+
+func TestPodsThatAnEarlierReleasePlacedAreSpared(t *testing.T) {
+	each(t, 2, func(w *world) {
+		j := w.loseMember()
+		w.groups[j.Name].spared = true
+		w.source.stopLeader()
+		for _, name := range j.pods {
+			apiserver.Edit(w.source.Cluster, w.source.pod(name), func(pod *corev1.Pod) {
+				claim := podstatus.Condition(&pod.Status, "outrigger.dev/Claimed")
+				claim.Message = strings.Replace(claim.Message, `,"grouped":true`, "", 1)
+			})
+		}
+		w.source.lead()
+		if w.pass(2 * scaleUpTimeout); len(w.targets[0].running) != 2 || !w.says("pod-00004", "before they counted as a group")() {
+			w.Errorf("%d survivors are left\n%s", len(w.targets[0].running), w.source.describe())
 		}
 	})
 }
