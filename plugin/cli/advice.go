@@ -19,15 +19,16 @@ var adviceByAwaits = map[reason.Awaits]string{
 	reason.Exhausted:         "No autoscaler has delivered. Raise a pool's limit or the cloud's quota, or join another target.",
 	reason.InLine:            "Nothing: its turn comes by priority, then age. The first pod in line shows what the targets say now.",
 	reason.UnreachableTarget: "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it.",
-	reason.Members:           "See its owner's events for why the other pods are not created, or lower the group's size. The label outrigger.dev/group: none places pods one by one.",
+	reason.Members:           "Create the other pods, or see their owner's events for why it has not. Or lower the group's size. The label outrigger.dev/group: none places pods one by one.",
 }
 
 var adviceByCode = map[reason.Code]string{
 	reason.Insufficient:     freeOrAdd,
 	reason.TooFewFit:        freeOrAdd,
-	reason.PoolTooSmall:     "Raise that pool's limit, and its maxNodes if the target declares one, or make the group smaller.",
+	reason.PoolTooSmall:     "Raise the limit of the pool that such pods use, and its maxNodes if the target declares one, or make the group smaller.",
 	reason.WouldStartInPart: "Where only a part would start, free room for the rest, or wait: room is saved up for a group that has waited 10 minutes.",
-	reason.ClusterLabels:    "Compare the pod's nodeSelector and affinity with each target's spec.clusterLabels.",
+	reason.GroupGivenUp:     "Its pods there were ended, as one could not be replaced within scaleUp.timeout. Their owner creates new ones after a pause.",
+	reason.ClusterLabels:    "Compare the nodeSelector and affinity of the pod, and of the others in its group, with each target's name and spec.clusterLabels.",
 	reason.Volume:           "The pod can run only where its volume is. If that target was removed, join it again under the same name.",
 	reason.Cordoned:         "Run `kubectl uncordon` on that virtual node, or remove its taint, when its target may take pods again.",
 	reason.RuledOut:         seeTargets,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/ptr"
@@ -69,7 +70,9 @@ type Moment struct {
 // whether the pod's target is silent, and with that to list pods, where the pod stands in line.
 func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explanation, error) {
 	var pod corev1.Pod
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("in namespace %s: %w; for a workload, name its kind too, as in job/%s", namespace, err, name)
+	} else if err != nil {
 		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
 	}
 	var node corev1.Node

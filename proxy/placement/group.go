@@ -128,6 +128,7 @@ func (d *decider) placeGroup() {
 		d.next.Explanation.Group.Has, d.next.Explanation.Group.Needs = len(d.unit.Members), group.MinMember
 		d.recheckBy(d.now.Add(refreshInterval))
 		d.recheckBy(group.ReadyAt)
+		d.explainDeparture()
 	case group.Record != nil:
 		d.pursueRecord(claimed, assembled)
 	case group.Lingering:

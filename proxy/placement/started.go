@@ -88,3 +88,10 @@ func (d *decider) endSurvivors() {
 		d.next.End = group.Survivors
 	}
 }
+
+// explainDeparture tells a group that waits for its new pods why the old ones were ended.
+func (d *decider) explainDeparture() {
+	if left := d.unit.Group.Left; left.Node != "" && d.before(left.At.Add(partPause)) {
+		d.next.Explanation.Add(d.nameOf(Place{Node: left.Node}), reason.Reason{Code: reason.GroupGivenUp})
+	}
+}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -50,4 +51,11 @@ func TestSurvivorsEndAfterTheCandidatesHaveLeft(t *testing.T) {
 		{"unless its target cannot answer", given{group("u"), unrecorded, survivor, a(down)}, "recall 0, end survivor"},
 		{"then the others end", given{group("-"), unrecorded, survivor}, "end survivor"},
 	})
+}
+
+func TestAGroupSaysWhyItsPodsAreMissing(t *testing.T) {
+	s := given{group("-"), unrecorded, func(s *situation) { s.Group.Left = Departure{"a", start} }}.situation()
+	if got := s.decide().Explanation.Message(); !strings.HasSuffix(got, "[a: the group did not become whole there in time]") {
+		t.Errorf("got %q", got)
+	}
 }

@@ -41,7 +41,10 @@ func TestABacklogWaitsInTheSourceAndIsServedInOrder(t *testing.T) {
 			t.Errorf("the running pod has %+v", pod.Status.Conditions)
 		}
 	}
-	t.Log("Freed room goes to the next")
+	// A target gives room to the candidates that it has, so the line must have settled first.
+	t.Log("The next in line moves to the target that has served some, and gets the room that is freed there")
+	f.AwaitMessage(pods[devices], "Still waiting for "+two.Name)
+	f.AwaitMessage(pods[devices+1], "Still waiting for "+one.Name)
 	f.Delete(f.Source, pods[0])
 	f.AwaitRunningIn(pods[devices], two)
 }

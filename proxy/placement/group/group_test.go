@@ -156,6 +156,7 @@ func TestCheck(t *testing.T) {
 		{"the least", all(inOwnGroup, size("1")), ""},
 		{"the most", all(inOwnGroup, size("10000")), ""},
 		{"a size alone", size("4"), "needs the label outrigger.dev/group"},
+		{"a label", all(inOwnGroup, label("outrigger.dev/group-size", "4")), "is an annotation"},
 		{"zero", all(inOwnGroup, size("0")), "from 1 to 10000"},
 		{"too many", all(inOwnGroup, size("10001")), "from 1 to 10000"},
 		{"a word", all(inOwnGroup, size("four")), `is "four"`},

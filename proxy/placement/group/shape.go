@@ -69,7 +69,7 @@ func ShapeOf(key Key, live, succeeded []*corev1.Pod, owner []byte) Shape {
 	if s.roleOf == nil {
 		s.roleOf = func(*corev1.Pod) string { return "" }
 	}
-	s.Roles = c.roles(live[0], owner)
+	s.Roles = c.roles(slices.MaxFunc(live, byStatedSize), owner)
 	if key.Part != "" && c == &jobSet {
 		s.Roles = ofOneJob(s.Roles, live[0])
 	}

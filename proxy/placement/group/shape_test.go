@@ -269,3 +269,12 @@ func TestACoreThatRunsLacksNobody(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGreatestSizeHolds(t *testing.T) {
+	for _, sizes := range [][2]string{{"2", "5"}, {"5", "2"}, {"many", "5"}} {
+		pods := []*corev1.Pod{podWith(inOwnGroup, size(sizes[0])), podWith(inOwnGroup, size(sizes[1]))}
+		if got := describe(shapeFor(pods, nil, "", "").Muster(pods, pods[0].CreationTimestamp.Time)); got != "waits for 3" {
+			t.Errorf("with the sizes %v, it %s", sizes, got)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"outrigger.dev/outrigger/internal/names"
@@ -85,11 +86,20 @@ func mayBeLocal(roles []Role) []Role {
 	return roles
 }
 
+// byStatedSize lets the greatest size hold where members disagree, as a group that starts in part would hang.
+func byStatedSize(a, b *corev1.Pod) int {
+	first, _ := strconv.Atoi(a.Annotations[v1alpha1.GroupSizeAnnotation])
+	second, _ := strconv.Atoi(b.Annotations[v1alpha1.GroupSizeAnnotation])
+	return cmp.Compare(first, second)
+}
+
 // Check says what is wrong with the group that a pod's author has written, or nil.
 func Check(pod *corev1.Pod) error {
 	size, stated := pod.Annotations[v1alpha1.GroupSizeAnnotation]
 	count, err := strconv.Atoi(size)
 	switch {
+	case metav1.HasLabel(pod.ObjectMeta, v1alpha1.GroupSizeAnnotation):
+		return fmt.Errorf("%s is an annotation, and not a label: move it", v1alpha1.GroupSizeAnnotation)
 	case !stated:
 		return nil
 	case pod.Labels[v1alpha1.GroupLabel] == "":
