@@ -15,7 +15,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	fixture.Main(m, lab.Options{Targets: 2}, func(l *lab.Lab) {
+	// Here a pod is bound within milliseconds of Karpenter's lifting a new node's NoExecute taint.
+	// The controller that evicts for taints may see the binding first, and would delete the pod.
+	fixture.Main(m, lab.Options{Targets: 2, Controllers: []string{"-taint-eviction-controller"}}, func(l *lab.Lab) {
 		shared, one, two = l, l.Targets[0], l.Targets[1]
 	})
 }

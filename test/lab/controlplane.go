@@ -122,6 +122,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 func (c *Cluster) startControllerManager(ctx context.Context) error {
 	return c.run(ctx, ControllerManager, &replica{name: ControllerManager}, c.kubernetes("kube-controller-manager"), append(c.controllerFlags(),
 		"--secure-port=0",
+		"--controllers="+strings.Join(append([]string{"*"}, c.lab.controllers...), ","),
 		"--service-account-private-key-file="+c.file(serviceAccountKeyFile),
 		"--root-ca-file="+c.file(servingCertFile),
 		"--cluster-signing-cert-file="+c.file(servingCertFile),

@@ -38,6 +38,8 @@ type Options struct {
 	Kubernetes map[string]string
 	// NativePodGroups has every cluster serve Kubernetes' own PodGroup API.
 	NativePodGroups bool
+	// Controllers changes the controller managers' default set, as in "-taint-eviction-controller".
+	Controllers []string
 	// WebhooksInPods has the API servers call a webhook's pods, not its Service. Only a real
 	// node's pods can answer, so it is of use only with SkipProduct.
 	WebhooksInPods bool
@@ -74,6 +76,7 @@ type Lab struct {
 
 	// These are from Options.
 	nativePodGroups bool
+	controllers     []string
 	webhooksInPods  bool
 
 	dir   directory
@@ -108,7 +111,7 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 		return nil, err
 	}
 	l := &Lab{Dir: string(dir), Kubeconfig: dir.kubeconfig(), dir: dir, logf: opts.Logf, unlock: sync.OnceFunc(unlock)}
-	l.nativePodGroups, l.webhooksInPods = opts.NativePodGroups, opts.WebhooksInPods
+	l.nativePodGroups, l.webhooksInPods, l.controllers = opts.NativePodGroups, opts.WebhooksInPods, opts.Controllers
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}
