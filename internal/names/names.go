@@ -101,3 +101,8 @@ var VolcanoGroupAnnotations = []string{"scheduling.k8s.io/group-name", "scheduli
 func VolcanoGroup(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[VolcanoGroupAnnotations[0]], pod.Annotations[VolcanoGroupAnnotations[1]])
 }
+
+// IsGPU goes by names such as nvidia.com/gpu, amd.com/gpu and gpu.intel.com/i915.
+func IsGPU(name corev1.ResourceName) bool {
+	return strings.HasSuffix(string(name), "/gpu") || strings.HasPrefix(string(name), "gpu.")
+}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,9 +61,19 @@ func outOfPatience(v View) bool {
 	if v.Home.SilentSince.IsZero() {
 		return false
 	}
-	toleration := election.FindToleration(v.Pod.Spec.Tolerations, v1alpha1.UnreachableTaintKey)
-	if toleration == nil {
-		return true
+	at, ever := GivenUpAt(v.Pod, v.Home.SilentSince)
+	return ever && !v.Now.Before(at)
+}
+
+// GivenUpAt returns when a pod's toleration of a silent target runs out, or false if it never does.
+func GivenUpAt(pod *corev1.Pod, silentSince time.Time) (at time.Time, ever bool) {
+	toleration := election.FindToleration(pod.Spec.Tolerations, v1alpha1.UnreachableTaintKey)
+	switch {
+	case toleration == nil:
+		return silentSince, true
+	case toleration.TolerationSeconds == nil, *toleration.TolerationSeconds > int64(math.MaxInt64/time.Second):
+		return time.Time{}, false
+	default:
+		return silentSince.Add(time.Duration(max(*toleration.TolerationSeconds, 0)) * time.Second), true
 	}
-	return toleration.TolerationSeconds != nil && int64(v.Now.Sub(v.Home.SilentSince).Seconds()) >= *toleration.TolerationSeconds
 }
