@@ -5,6 +5,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -29,6 +30,15 @@ type Member struct {
 // Serves reports whether the pods of a namespace may use the target.
 func (m *Member) Serves(namespace string) bool {
 	return m.Namespace == "" || m.Namespace == namespace
+}
+
+// KeptFrom reports whether a ClusterTarget is kept for other namespaces than one with these labels. A malformed selector chooses none.
+func (m *Member) KeptFrom(namespaceLabels map[string]string) bool {
+	if m.Spec.NamespaceSelector == nil {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(m.Spec.NamespaceSelector)
+	return err != nil || !selector.Matches(labels.Set(namespaceLabels))
 }
 
 // ScaleUpTimeout returns how long a pod may wait there for new nodes.

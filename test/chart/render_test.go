@@ -76,7 +76,7 @@ func expect[T any](t *testing.T, what string, want, got T) {
 func TestModes(t *testing.T) {
 	source := strings.Fields(`
 		CustomResourceDefinition/clustertargets.outrigger.dev CustomResourceDefinition/targets.outrigger.dev
-		CustomResourceDefinition/placementpolicies.outrigger.dev CustomResourceDefinition/groupplacements.outrigger.dev
+		CustomResourceDefinition/clusterplacementpolicies.outrigger.dev CustomResourceDefinition/placementpolicies.outrigger.dev CustomResourceDefinition/groupplacements.outrigger.dev
 		ServiceAccount/outrigger-proxy Deployment/outrigger-proxy PodDisruptionBudget/outrigger-proxy ConfigMap/outrigger-proxy
 		Service/outrigger-webhook Secret/outrigger-webhook-tls MutatingWebhookConfiguration/zz-outrigger
 		ClusterRole/outrigger-proxy ClusterRoleBinding/outrigger-proxy Role/outrigger-proxy RoleBinding/outrigger-proxy

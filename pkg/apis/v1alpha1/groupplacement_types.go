@@ -27,7 +27,10 @@ type GroupPlacementSpec struct {
 	// Tier is that of the group's PlacementPolicy.
 	// +optional
 	Tier string `json:"tier,omitempty"`
-	// NodeSelector is what that tier adds to the pods' own.
+	// ClusterTier is that of its namespace's ClusterPlacementPolicy.
+	// +optional
+	ClusterTier string `json:"clusterTier,omitempty"`
+	// NodeSelector is what those tiers add to the pods' own.
 	// +optional
 	NodeSelector string `json:"nodeSelector,omitempty"`
 	// Grows says that the target needs new nodes for the group.

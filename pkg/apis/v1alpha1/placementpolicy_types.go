@@ -28,6 +28,7 @@ type PlacementPolicy struct {
 type PlacementPolicySpec struct {
 	// PodSelector chooses among the opted-in pods of this namespace. An empty one
 	// chooses all. A pod that two policies choose is not placed.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1024",message="must have at most 1024 values in all"
 	PodSelector metav1.LabelSelector `json:"podSelector"`
 
 	// Strategy says whether a pod may go outside the tiers.
@@ -74,6 +75,7 @@ type Tier struct {
 
 	// TargetSelector chooses virtual nodes by their labels. The default is all.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1024",message="must have at most 1024 values in all"
 	TargetSelector *metav1.LabelSelector `json:"targetSelector,omitempty"`
 
 	// NodeSelector is added to the pod's own, in the target.
@@ -89,6 +91,7 @@ type Tier struct {
 	// MaxResources bounds what those pods take together, under the names that a ResourceQuota
 	// uses: cpu, requests.cpu, limits.memory, nvidia.com/gpu, pods.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=64
 	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
 
 	// WhenFull is Wait to give this tier's autoscalers their time before the next

@@ -23,6 +23,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Source{}, &SourceList{},
 		&PodChaperon{}, &PodChaperonList{},
 		&PlacementPolicy{}, &PlacementPolicyList{},
+		&ClusterPlacementPolicy{}, &ClusterPlacementPolicyList{},
 		&GroupPlacement{}, &GroupPlacementList{},
 		&ClusterSummary{}, &ClusterSummaryList{},
 	)

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// ClusterTarget is a cluster that may run the pods of any namespace. It appears
+// ClusterTarget is a cluster that may run the pods of any namespace, or of those that it is kept for. It appears
 // as the virtual node outrigger-NAME, which carries this object's labels.
 //
 // +kubebuilder:object:root=true
@@ -43,6 +43,7 @@ type Target struct {
 
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubeconfigSecret) || !has(self.kubeconfigSecret.__namespace__)",message="a Target reads its Secret from its own namespace: remove kubeconfigSecret.namespace"
 	// +kubebuilder:validation:XValidation:rule="!has(self.clusterProfile)",message="a ClusterProfile is used with the operator's credentials, so only a ClusterTarget can name one"
+	// +kubebuilder:validation:XValidation:rule="!has(self.namespaceSelector)",message="a Target serves only its own namespace: remove namespaceSelector"
 	Spec TargetSpec `json:"spec"`
 	// +optional
 	Status TargetStatus `json:"status,omitzero"`
@@ -63,6 +64,12 @@ type TargetSpec struct {
 	// ClusterProfile has the address of the cluster, and names a credential plugin.
 	// +optional
 	ClusterProfile *ClusterProfileReference `json:"clusterProfile,omitempty"`
+
+	// NamespaceSelector keeps a ClusterTarget for the namespaces that it chooses. The default is all.
+	// Pods that run there stay when it changes.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in (has(e.values) && size(e.values) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",message="each expression needs In or NotIn with values, or Exists or DoesNotExist with none"
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
 	// ClusterLabels are labels of the whole cluster. Its virtual node has them. A pod's
 	// own nodeSelector or required affinity on one chooses the cluster, and is left out there.

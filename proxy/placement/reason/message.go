@@ -73,6 +73,8 @@ func (e *Explanation) headline() string {
 		return "No target serves this namespace: add one with `kubectl outrigger join`."
 	case Unplaceable:
 		return "No target can take the pod: " + e.Words + "."
+	case Capped:
+		return "Waiting behind a policy's cap."
 	case InLine:
 		return "Waiting in line, behind earlier pods that need the same kind of node."
 	case Offered:
@@ -143,6 +145,14 @@ var sentences = map[Code]string{
 	RoomTaken:        "its room is taken",
 	MayHaveRoom:      "it may have room",
 	LaterTier:        "it may have room, but comes after tier {name}",
+
+	ClusterCapReached:      "it would exceed the cap of {words} {scope} in ClusterPlacementPolicy {name}",
+	ClusterCapTooSmall:     "it asks for more than the whole cap of {words} {scope} in ClusterPlacementPolicy {name}",
+	ClusterShareReached:    "the tier has its share of the pods of ClusterPlacementPolicy {name}",
+	InNoClusterTier:        "in no tier of ClusterPlacementPolicy {name}",
+	TargetNotAdmitted:      "ClusterPlacementPolicy {name} does not admit a namespace's own Targets",
+	ClusterPolicyMalformed: "ClusterPlacementPolicy {name} is malformed: {words}",
+	KeptForOthers:          "it is kept for other namespaces",
 }
 
 func (r Reason) String() string {
@@ -152,7 +162,11 @@ func (r Reason) String() string {
 	if r.Code == PoolTooSmall {
 		return fmt.Sprintf("at their limit, its pools would hold %d of %d pods", r.Fit, r.Total)
 	}
-	sentence := strings.NewReplacer("{words}", strings.TrimSuffix(r.Words, "."), "{name}", r.Name).Replace(cmp.Or(sentences[r.Code], "{words}"))
+	scope := "for the whole fleet"
+	if r.Cap.Tier != "" {
+		scope = "for tier " + r.Cap.Tier
+	}
+	sentence := strings.NewReplacer("{words}", strings.TrimSuffix(r.Words, "."), "{name}", r.Name, "{scope}", scope).Replace(cmp.Or(sentences[r.Code], "{words}"))
 	if r.Autoscaler != "" {
 		sentence += "; its autoscaler says: " + strings.TrimSuffix(r.Autoscaler, ".")
 	}

@@ -24,6 +24,8 @@ type Explanation struct {
 	// Policy is the PlacementPolicy that chooses the pod, and EmptyTiers those of its tiers that match no target.
 	Policy     string   `json:"policy,omitempty"`
 	EmptyTiers []string `json:"emptyTiers,omitempty"`
+	// ClusterPolicy is the ClusterPlacementPolicy that gives its namespace's tiers.
+	ClusterPolicy string `json:"clusterPolicy,omitempty"`
 	// Line is equal for the pods that need the same kind of node.
 	Line    string   `json:"line,omitempty"`
 	Answers []Answer `json:"answers,omitempty"`
@@ -47,6 +49,8 @@ const (
 	Unplaceable Awaits = "Unplaceable"
 	// NoTarget means that no target can take the pod now.
 	NoTarget Awaits = "NoTarget"
+	// Capped means that a policy's cap or share keeps the pod from some target, and no other can take it now.
+	Capped Awaits = "Capped"
 	// InLine means that earlier pods ask for the same kind of node.
 	InLine Awaits = "InLine"
 	// Offered means that a target has yet to answer.
@@ -126,9 +130,17 @@ type Reason struct {
 	// Autoscaler is what the target's autoscaler last said, and TimedOut is set once scaleUp.timeout has run out.
 	Autoscaler string `json:"autoscaler,omitempty"`
 	TimedOut   bool   `json:"timedOut,omitempty"`
+	// Cap is the cap of a ClusterPlacementPolicy that is reached.
+	Cap Cap `json:"cap,omitzero"`
 	// Fit of a group's Total pods have room.
 	Fit   int64 `json:"fit,omitempty"`
 	Total int64 `json:"total,omitempty"`
+}
+
+// Cap names one cap of a policy. Tier is "" for a cap on the whole fleet.
+type Cap struct {
+	Tier     string `json:"tier,omitempty"`
+	Resource string `json:"resource"`
 }
 
 // Code is a kind of Reason.
@@ -154,6 +166,17 @@ const (
 	ClusterLabels    Code = "ClusterLabels"    // Words are the requirement that is not met.
 	PoolTooSmall     Code = "PoolTooSmall"     // Fit and Total
 	WouldStartInPart Code = "WouldStartInPart" // Words are why it has no room for the rest.
+)
+
+// The platform does not let the pod go there. Name is the ClusterPlacementPolicy, if the reason is one's.
+const (
+	ClusterCapReached      Code = "ClusterCapReached"  // Name and Cap. Words are its size.
+	ClusterCapTooSmall     Code = "ClusterCapTooSmall" // The same, for a unit that exceeds the cap by itself.
+	ClusterShareReached    Code = "ClusterShareReached"
+	InNoClusterTier        Code = "InNoClusterTier"
+	TargetNotAdmitted      Code = "TargetNotAdmitted"
+	ClusterPolicyMalformed Code = "ClusterPolicyMalformed" // Name, and Words are the fault.
+	KeptForOthers          Code = "KeptForOthers"
 )
 
 // The target has answered, or has failed to.
@@ -188,6 +211,11 @@ const (
 // Given reports whether there is a reason. The zero value is none.
 func (r Reason) Given() bool {
 	return r.Code != ""
+}
+
+// IsCap reports whether the reason is a policy's cap or share.
+func (r Reason) IsCap() bool {
+	return slices.Contains([]Code{CapReached, ShareReached, ClusterCapReached, ClusterCapTooSmall, ClusterShareReached}, r.Code)
 }
 
 // transient are the reasons that come and go with other pods.

@@ -31,7 +31,7 @@ var (
 )
 
 var clusterWide = sets.New("Namespace", "Node", "PersistentVolume", "StorageClass", "CSIDriver", "CSINode", "VolumeAttachment", "PriorityClass", "RuntimeClass",
-	"ClusterRole", "ClusterRoleBinding", "ClusterTarget", "ClusterSource", "ClusterSummary")
+	"ClusterRole", "ClusterRoleBinding", "ClusterTarget", "ClusterPlacementPolicy", "ClusterSource", "ClusterSummary")
 
 type kind struct {
 	schema.GroupVersionKind

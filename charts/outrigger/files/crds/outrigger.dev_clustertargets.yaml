@@ -37,7 +37,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ClusterTarget is a cluster that may run the pods of any namespace. It appears
+          ClusterTarget is a cluster that may run the pods of any namespace, or of those that it is kept for. It appears
           as the virtual node outrigger-NAME, which carries this object's labels.
         properties:
           apiVersion:
@@ -167,6 +167,62 @@ spec:
                 required:
                 - name
                 type: object
+              namespaceSelector:
+                description: |-
+                  NamespaceSelector keeps a ClusterTarget for the namespaces that it chooses. The default is all.
+                  Pods that run there stay when it changes.
+                properties:
+                  matchExpressions:
+                    maxItems: 64
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    maxProperties: 64
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: each expression needs In or NotIn with values, or Exists
+                    or DoesNotExist with none
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in (has(e.values) && size(e.values) > 0 ? [''In'',
+                    ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
               podPatch:
                 description: PodPatch adapts each new pod to the cluster.
                 properties:

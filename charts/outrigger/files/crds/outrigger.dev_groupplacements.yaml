@@ -57,6 +57,9 @@ spec:
             description: GroupPlacementSpec says where a group is offered, and until
               when.
             properties:
+              clusterTier:
+                description: ClusterTier is that of its namespace's ClusterPlacementPolicy.
+                type: string
               deadline:
                 description: Deadline is when the group stops waiting there for nodes.
                 format: date-time
@@ -88,7 +91,7 @@ spec:
                 description: Node is the target's virtual node.
                 type: string
               nodeSelector:
-                description: NodeSelector is what that tier adds to the pods' own.
+                description: NodeSelector is what those tiers add to the pods' own.
                 type: string
               since:
                 description: Since is when the target was chosen.

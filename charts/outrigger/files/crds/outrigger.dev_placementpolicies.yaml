@@ -73,6 +73,7 @@ spec:
                   chooses all. A pod that two policies choose is not placed.
                 properties:
                   matchExpressions:
+                    maxItems: 64
                     description: matchExpressions is a list of label selector requirements.
                       The requirements are ANDed.
                     items:
@@ -106,6 +107,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
+                    maxProperties: 64
                     additionalProperties:
                       type: string
                     description: |-
@@ -115,6 +117,10 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: must have at most 1024 values in all
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.map(e,
+                    has(e.values) ? size(e.values) : 0).sum() <= 1024'
               strategy:
                 default: Prefer
                 description: Strategy says whether a pod may go outside the tiers.
@@ -144,6 +150,7 @@ spec:
                       description: |-
                         MaxResources bounds what those pods take together, under the names that a ResourceQuota
                         uses: cpu, requests.cpu, limits.memory, nvidia.com/gpu, pods.
+                      maxProperties: 64
                       type: object
                     name:
                       description: Name tells the tiers of one policy apart.
@@ -162,6 +169,7 @@ spec:
                         The default is all.
                       properties:
                         matchExpressions:
+                          maxItems: 64
                           description: matchExpressions is a list of label selector
                             requirements. The requirements are ANDed.
                           items:
@@ -195,6 +203,7 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         matchLabels:
+                          maxProperties: 64
                           additionalProperties:
                             type: string
                           description: |-
@@ -204,6 +213,10 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-map-type: atomic
+                      x-kubernetes-validations:
+                      - message: must have at most 1024 values in all
+                        rule: '!has(self.matchExpressions) || self.matchExpressions.map(e,
+                          has(e.values) ? size(e.values) : 0).sum() <= 1024'
                     weight:
                       description: Weight is this tier's share of the pods.
                       format: int32

@@ -39,10 +39,10 @@ rules:
     resources: [clustertargets/status, targets/status]
     verbs: [update, patch]
   - apiGroups: [outrigger.dev]
-    resources: [placementpolicies]
+    resources: [clusterplacementpolicies, placementpolicies]
     verbs: [list, watch]
   - apiGroups: [outrigger.dev]
-    resources: [placementpolicies/status]
+    resources: [clusterplacementpolicies/status, placementpolicies/status]
     verbs: [update]
   # A group's target is recorded in one of these, and its size is read from its owner.
   - apiGroups: [outrigger.dev]
