@@ -42,6 +42,9 @@ source:
   serviceAccountAnnotations: {}
   extraArgs: []
 
+  # Let the roles edit and admin write PlacementPolicies. Turn it off while those hold limits that a team must not change.
+  tenantsWritePolicies: true
+
   # This cluster's API server as pods in targets reach it, such as https://hub.example.com.
   # It lets a pod with the annotation outrigger.dev/source-api talk to it.
   apiServerURL: ""

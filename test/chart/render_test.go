@@ -77,6 +77,7 @@ func TestModes(t *testing.T) {
 	source := strings.Fields(`
 		CustomResourceDefinition/clustertargets.outrigger.dev CustomResourceDefinition/targets.outrigger.dev
 		CustomResourceDefinition/clusterplacementpolicies.outrigger.dev CustomResourceDefinition/placementpolicies.outrigger.dev CustomResourceDefinition/groupplacements.outrigger.dev
+		CustomResourceDefinition/fleetsummaries.outrigger.dev ClusterRole/outrigger-view ClusterRole/outrigger-edit
 		ServiceAccount/outrigger-proxy Deployment/outrigger-proxy PodDisruptionBudget/outrigger-proxy ConfigMap/outrigger-proxy
 		Service/outrigger-webhook Secret/outrigger-webhook-tls MutatingWebhookConfiguration/zz-outrigger
 		ClusterRole/outrigger-proxy ClusterRoleBinding/outrigger-proxy Role/outrigger-proxy RoleBinding/outrigger-proxy
@@ -91,7 +92,7 @@ func TestModes(t *testing.T) {
 		ClusterRole/outrigger-agent ClusterRoleBinding/outrigger-agent Role/outrigger-agent RoleBinding/outrigger-agent
 		ClusterRole/outrigger-source ClusterRoleBinding/outrigger-source
 		ClusterRole/outrigger-source-reader ClusterRoleBinding/outrigger-source-reader
-		ClusterRole/outrigger-source-namespace ClusterRole/outrigger-source-closing
+		ClusterRole/outrigger-source-namespace ClusterRole/outrigger-source-closing ClusterRole/outrigger-admin
 		ValidatingAdmissionPolicy/outrigger-agent ValidatingAdmissionPolicyBinding/outrigger-agent
 		ValidatingAdmissionPolicy/outrigger-source-closing ValidatingAdmissionPolicyBinding/outrigger-source-closing
 		ValidatingAdmissionPolicy/outrigger-source ValidatingAdmissionPolicyBinding/outrigger-source`)

@@ -25,6 +25,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&PlacementPolicy{}, &PlacementPolicyList{},
 		&ClusterPlacementPolicy{}, &ClusterPlacementPolicyList{},
 		&GroupPlacement{}, &GroupPlacementList{},
+		&FleetSummary{}, &FleetSummaryList{},
 		&ClusterSummary{}, &ClusterSummaryList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -121,7 +121,7 @@ func fieldsOf(object client.Object) fields.Set {
 // copyStatus leaves alone a kind that has no status subresource.
 func copyStatus(to, from client.Object) {
 	switch to := to.(type) {
-	case *v1alpha1.ClusterSummary:
+	case *v1alpha1.ClusterSummary, *v1alpha1.FleetSummary:
 	case *unstructured.Unstructured:
 		if to.Object["status"] = from.(*unstructured.Unstructured).Object["status"]; to.Object["status"] == nil {
 			delete(to.Object, "status")

@@ -44,6 +44,10 @@ rules:
   - apiGroups: [outrigger.dev]
     resources: [clusterplacementpolicies/status, placementpolicies/status]
     verbs: [update]
+  # What a namespace's users may know of the fleet.
+  - apiGroups: [outrigger.dev]
+    resources: [fleetsummaries]
+    verbs: [list, watch, create, update, delete]
   # A group's target is recorded in one of these, and its size is read from its owner.
   - apiGroups: [outrigger.dev]
     resources: [groupplacements]
