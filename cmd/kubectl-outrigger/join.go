@@ -54,10 +54,10 @@ both. It is safe to run again.`,
 				return errors.New("--timeout must be positive, such as 1m")
 			}
 			opts.SourceContext = cmp.Or(opts.SourceContext, g.context)
-			if opts.Source, err = g.load(opts.SourceContext); err != nil {
+			if opts.Source, err = g.loadSource(opts.SourceContext); err != nil {
 				return fmt.Errorf("load the source's context: %w", err)
 			}
-			if opts.Target, err = g.load(opts.TargetContext); err != nil {
+			if opts.Target, err = g.loadTarget(opts.TargetContext); err != nil {
 				return fmt.Errorf("load the target's context: %w", err)
 			}
 			opts.Name = cmp.Or(opts.Name, join.DefaultName(opts.TargetContext))
@@ -129,12 +129,12 @@ its data there. It names those, and --force goes ahead.`,
 		ValidArgsFunction: g.completing((*cli.Cluster).ClusterTargetNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			opts.Name, opts.SourceContext, opts.Progress = args[0], g.context, cmd.OutOrStdout()
-			if opts.Source, err = g.load(g.context); err != nil {
+			if opts.Source, err = g.loadSource(g.context); err != nil {
 				return err
 			}
 			if !sourceOnly {
 				opts.TargetContext = cmp.Or(opts.TargetContext, opts.Name)
-				if opts.Target, err = g.load(opts.TargetContext); err != nil {
+				if opts.Target, err = g.loadTarget(opts.TargetContext); err != nil {
 					return fmt.Errorf("%w: check the name with `kubectl outrigger status`, and pass the target's context with --target-context, or add --source-only", err)
 				}
 			}

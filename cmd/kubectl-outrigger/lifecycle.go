@@ -98,8 +98,8 @@ credentials, with which it cannot revoke the original's.`,
 			if opts.Timeout <= 0 {
 				return errors.New("--timeout must be positive, such as 10m")
 			}
-			opts.SourceContext, opts.Load, opts.Progress = g.context, g.load, cmd.OutOrStdout()
-			if opts.Source, err = g.load(g.context); err != nil {
+			opts.SourceContext, opts.Load, opts.Progress = g.context, g.loadTarget, cmd.OutOrStdout()
+			if opts.Source, err = g.loadSource(g.context); err != nil {
 				return err
 			}
 			return join.Takeover(cmd.Context(), opts)

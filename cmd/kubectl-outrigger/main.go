@@ -41,7 +41,7 @@ func newRootCommand() *cobra.Command {
 	g := newGlobals(root)
 	root.AddCommand(
 		g.clusterWide(newJoinCommand(g)), g.clusterWide(newUnjoinCommand(g)), g.clusterWide(newTakeoverCommand(g)), g.clusterWide(newUninstallCommand(g)),
-		newStatusCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
+		newStatusCommand(g), newQueueCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
 		&cobra.Command{
 			Use:   "version",
 			Short: "Print the version of this plugin",
@@ -60,6 +60,8 @@ func newManualCommand() *cobra.Command {
 		root := cmd.Root()
 		cmd.SetOut(cmd.OutOrStdout())
 		cmd.Printf("# kubectl outrigger\n\n<!-- Written by `make generate`. -->\n\nEvery command exits with 1 if it fails, and takes these flags:\n\n```\n%s```\n", root.PersistentFlags().FlagUsages())
+		cmd.Print("\nThose that give an address or a credential are for the source, but for `--server` and `--tls-server-name` of `join`.\n" +
+			"`--as`, `--as-group` and `--as-uid` hold for each of your contexts that a command uses.\n")
 		for _, command := range root.Commands() {
 			if command.IsAvailableCommand() {
 				cmd.Printf("\n## %s\n\n%s\n\n```\n%s\n%s```\n", command.Name(), cmp.Or(command.Long, command.Short+"."), command.UseLine(), command.LocalFlags().FlagUsages())

@@ -21,6 +21,8 @@ type Account struct {
 	Owner string `json:"owner"`
 	// Parts has one for each group, and one for the pods that are in none.
 	Parts []Part `json:"parts"`
+	// Silent explains one of the pods whose target is silent, if there are any.
+	Silent *Explanation `json:"silent,omitempty"`
 }
 
 // Part is some pods of one owner.
@@ -42,7 +44,7 @@ type Tally struct {
 	Target string `json:"target,omitempty"`
 }
 
-func accountOf(owner string, pods []*corev1.Pod, nodes []corev1.Node) *Account {
+func accountOf(owner string, pods []*corev1.Pod, v viewer) *Account {
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return placement.RankOf(a).Compare(placement.RankOf(b)) })
 	byGroup := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
@@ -56,9 +58,12 @@ func accountOf(owner string, pods []*corev1.Pod, nodes []corev1.Node) *Account {
 	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
 		part := Part{Group: name, holder: holderAmong(byGroup[name])}
 		for _, pod := range byGroup[name] {
-			e := explain(pod, nodeOf(pod, nodes))
+			e := explain(pod, v)
 			if part.count(pod, e); pod == part.holder {
 				part.HeldUpBy = e
+			}
+			if e.Silence != nil && (account.Silent == nil || account.Silent.Deleted && !e.Deleted) {
+				account.Silent = e
 			}
 		}
 		account.Parts = append(account.Parts, part)
@@ -66,19 +71,13 @@ func accountOf(owner string, pods []*corev1.Pod, nodes []corev1.Node) *Account {
 	return account
 }
 
-func nodeOf(pod *corev1.Pod, nodes []corev1.Node) *corev1.Node {
-	claim := protocol.ClaimOf(pod)
-	if i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return claim != nil && node.Name == claim.Node }); i >= 0 {
-		return &nodes[i]
-	}
-	return &corev1.Node{}
-}
-
 func (p *Part) count(pod *corev1.Pod, e *Explanation) {
 	tally := Tally{State: string(e.Phase), Target: e.Target}
 	switch {
 	case e.Deleted:
 		tally.State = "Terminating"
+	case e.Silence != nil:
+		tally.State = string(corev1.PodUnknown)
 	case protocol.Pending(pod):
 		tally.State = "Waiting"
 	case !election.Elected(pod):
@@ -134,6 +133,10 @@ func (a *Account) Print(t *Terminal) {
 	}
 	t.line()
 	t.table(rows)
+	if a.Silent != nil && !slices.ContainsFunc(a.Parts, func(p Part) bool { return p.HeldUpBy == a.Silent }) {
+		t.line()
+		a.Silent.Print(t)
+	}
 	// The groups of one owner mostly wait for the same.
 	shown := sets.New[reason.Awaits]()
 	for _, part := range a.Parts {

@@ -55,7 +55,7 @@ func awaiting(awaits reason.Awaits, group reason.Group) func(*corev1.Pod) {
 }
 
 func TestAccount(t *testing.T) {
-	nodes := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "outrigger-east", Labels: map[string]string{v1alpha1.TargetLabel: "east"}}}}
+	v := viewer{may: platform, targets: map[string]seenTarget{"outrigger-east": {name: "east"}, "outrigger-south": {"south", new(metav1.Unix(1000, 0))}}}
 	east, inLine := runsIn("outrigger-east"), awaiting(reason.InLine, reason.Group{})
 	forB, spare := awaiting(reason.Exhausted, reason.Group{Member: "b"}), awaiting(reason.InLine, reason.Group{Spared: reason.HasMinimum})
 	gated := func(pod *corev1.Pod) { pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "kueue"}} }
@@ -72,6 +72,7 @@ func TestAccount(t *testing.T) {
 	}{
 		{"no pods", nil, nil},
 		{"a group that runs", []*corev1.Pod{member("a", "g", east), member("b", "g", east)}, []string{"Group g: 2 Running east"}},
+		{"a silent target", []*corev1.Pod{member("a", "g", runsIn("outrigger-south"))}, []string{"Group g: 1 Unknown south"}},
 		{"a node that cannot be read", []*corev1.Pod{member("a", "g", runsIn("outrigger-west"))}, []string{"Group g: 1 Running outrigger-west"}},
 		{
 			"each group by itself, after the pods that are in none", []*corev1.Pod{member("a", "h", inLine), member("b", "g", east), member("c", "", east), member("d", "g", local)},
@@ -94,7 +95,7 @@ func TestAccount(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, part := range accountOf("Job team/train", tc.pods, nodes).Parts {
+		for _, part := range accountOf("Job team/train", tc.pods, v).Parts {
 			var words []string
 			for _, tally := range part.Pods {
 				words = append(words, strings.TrimSpace(fmt.Sprint(tally.Count, " ", tally.State, " ", tally.Target)))
@@ -123,7 +124,7 @@ func TestAnAccountGivesEachCauseOnce(t *testing.T) {
 		{pods, "wide", "Group h is held up by:", 3},
 	} {
 		var out strings.Builder
-		accountOf("Job team/train", tc.pods, nil).Print(&Terminal{Out: &out, Err: &out, Format: tc.format})
+		accountOf("Job team/train", tc.pods, viewer{may: platform}).Print(&Terminal{Out: &out, Err: &out, Format: tc.format})
 		if !strings.Contains(out.String(), tc.says) || strings.Count(out.String(), "is held up by:") != tc.causes {
 			t.Errorf("want %q and %d causes in:\n%s", tc.says, tc.causes, &out)
 		}

@@ -72,7 +72,7 @@ func (c *Cluster) Check(ctx context.Context) (*Checks, error) {
 	results := make([][]Check, 1+len(targets))
 	var running sync.WaitGroup
 	running.Go(func() {
-		results[0] = slices.Concat(c.checkSource(ctx, namespace), source.checkPods(), c.checkNeighbours(ctx))
+		results[0] = slices.Concat(c.checkSource(ctx, namespace), source.checkPods(), c.checkNeighbours(ctx), c.checkPolicies(ctx))
 		if _, err := c.installedIn(ctx, names.Agent); err == nil {
 			results[0] = append(results[0], c.checkOwnNamespaces(ctx)...)
 		}

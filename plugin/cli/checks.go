@@ -54,13 +54,19 @@ func (c *Cluster) installedIn(ctx context.Context, program string) (string, erro
 }
 
 func (c *Cluster) checkSource(ctx context.Context, namespace string) []Check {
+	needs := []string{
+		"watch pods", "update pods/status", "create pods/binding", "create nodes", "patch nodes/status", "watch secrets", "watch configmaps",
+		"watch clustertargets.outrigger.dev", "create subjectaccessreviews.authorization.k8s.io",
+	}
+	// This plugin also checks a source before its upgrade, whose proxy needs neither.
+	if _, err := c.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind("FleetSummary").GroupKind()); err == nil {
+		needs = append(needs, "watch clusterplacementpolicies.outrigger.dev", "update fleetsummaries.outrigger.dev")
+	}
 	return []Check{
 		c.checkLeader(ctx, namespace).named("proxy"),
 		c.checkWebhook(ctx).named("webhook"),
 		c.checkCertificate(ctx, namespace).named("certificate"),
-		c.checkPermissions(ctx, "system:serviceaccount:"+namespace+":"+names.Proxy, "", upgradeFix,
-			"watch pods", "update pods/status", "create pods/binding", "create nodes", "patch nodes/status", "watch secrets", "watch configmaps",
-			"watch clustertargets.outrigger.dev", "create subjectaccessreviews.authorization.k8s.io").named("permissions"),
+		c.checkPermissions(ctx, "system:serviceaccount:"+namespace+":"+names.Proxy, "", upgradeFix, needs...).named("permissions"),
 		c.checkRelease().named("Kubernetes"),
 	}
 }

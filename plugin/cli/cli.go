@@ -122,14 +122,18 @@ func (c *Cluster) id(ctx context.Context) (string, error) {
 	return string(system.UID), err
 }
 
-// proxyPods lists the elected pods of a namespace, or of all for "". It goes by pages,
-// and keeps no others.
+// proxyPods lists the elected pods of a namespace, or of all for "".
 func (c *Cluster) proxyPods(ctx context.Context, namespace string) ([]*corev1.Pod, error) {
+	return c.selectProxyPods(ctx, namespace, "")
+}
+
+// selectProxyPods takes a field selector. It goes by pages, and keeps no other pods.
+func (c *Cluster) selectProxyPods(ctx context.Context, namespace, fields string) ([]*corev1.Pod, error) {
 	var pods []*corev1.Pod
 	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return c.Clientset.CoreV1().Pods(namespace).List(ctx, options)
 	}
-	err := pager.New(list).EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	err := pager.New(list).EachListItemWithAlloc(ctx, metav1.ListOptions{FieldSelector: fields}, func(object runtime.Object) error {
 		if pod := object.(*corev1.Pod); election.Elected(pod) {
 			pods = append(pods, pod)
 		}

@@ -6,26 +6,9 @@ import (
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/proxy/placement/reason"
-	"outrigger.dev/outrigger/proxy/protocol"
 )
-
-func TestPlaceInLine(t *testing.T) {
-	waiting := func(name, line string, priority int32, created int64) corev1.Pod {
-		return corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), CreationTimestamp: metav1.Unix(created, 0)}, Spec: corev1.PodSpec{Priority: &priority},
-			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: protocol.WaitingCondition, Message: `{"line": "` + line + `"}`}}},
-		}
-	}
-	pods := []corev1.Pod{waiting("own", "a", 0, 5), waiting("older", "a", 0, 1), waiting("urgent", "a", 1, 9), waiting("younger", "a", 0, 6), waiting("unlike", "b", 1, 1), {}}
-	if got := placeInLine(&pods[0], pods, ""); *got != (Line{Position: 3, Length: 4}) {
-		t.Errorf("got %+v", *got)
-	}
-}
 
 // A target writes part of the message, and the user's terminal shows it.
 func FuzzExplanation(f *testing.F) {
@@ -36,7 +19,7 @@ func FuzzExplanation(f *testing.F) {
 		var out strings.Builder
 		why := &reason.Explanation{Awaits: reason.Unplaceable, Words: message, Policy: message}
 		why.Add(reason.Place{Target: message}, reason.Reason{Code: reason.Refused, Words: message})
-		e.tell(why)
+		e.tell(why, platform)
 		if e.Print(&Terminal{Out: &out, Err: &out}); strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {
 			t.Errorf("it prints %q", out.String())
 		}

@@ -40,6 +40,10 @@ type Explanation struct {
 	// Policy and Tier are those by which the pod was placed, or waits.
 	Policy string `json:"policy,omitempty"`
 	Tier   string `json:"tier,omitempty"`
+	// ClusterPolicy is the ClusterPlacementPolicy that gives the tiers of a pod that waits.
+	ClusterPolicy string `json:"clusterPolicy,omitempty"`
+	// Silence is set while the pod's target is silent. Phase is then the last that was heard.
+	Silence *Silence `json:"silence,omitempty"`
 	// Awaits is what a pod that is not placed waits for, and Line where it stands.
 	Awaits reason.Awaits `json:"awaits,omitempty"`
 	Line   *Line         `json:"line,omitempty"`
@@ -66,8 +70,8 @@ type Moment struct {
 	What string      `json:"what"`
 }
 
-// Explain needs only the right to read the pod. With that to read nodes, it also says
-// whether the pod's target is silent, and with that to list pods, where the pod stands in line.
+// Explain needs only the right to read the pod. With the role view in its namespace, it also says
+// whether the pod's target is silent, and where the pod stands in line.
 func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explanation, error) {
 	var pod corev1.Pod
 	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); apierrors.IsNotFound(err) {
@@ -75,16 +79,12 @@ func (c *Cluster) Explain(ctx context.Context, namespace, name string) (*Explana
 	} else if err != nil {
 		return nil, fmt.Errorf("in namespace %s: %w", namespace, err)
 	}
-	var node corev1.Node
-	if claim := protocol.ClaimOf(&pod); claim != nil {
-		_ = c.Get(ctx, client.ObjectKey{Name: claim.Node}, &node)
-	}
-	e := explain(&pod, &node)
+	e := explain(&pod, c.viewerIn(ctx, namespace))
 	if !election.Elected(&pod) && pod.Spec.NodeName == "" {
 		c.explainVolumes(ctx, &pod, e)
 	}
 	if e.Awaits != "" {
-		e.Line = c.lineOf(ctx, &pod)
+		e.Line = c.linesFor(ctx, namespace)[pod.UID]
 	}
 	return e, nil
 }
@@ -100,12 +100,11 @@ func (c *Cluster) explainVolumes(ctx context.Context, pod *corev1.Pod, e *Explan
 	}
 }
 
-// explain takes the pod's virtual node, which may be empty.
-func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
+func explain(pod *corev1.Pod, v viewer) *Explanation {
 	e := &Explanation{Pod: pod.Namespace + "/" + pod.Name, Phase: pod.Status.Phase, Deleted: pod.DeletionTimestamp != nil}
 	claim, scheduled := protocol.ClaimOf(pod), podstatus.Condition(&pod.Status, corev1.PodScheduled)
 	if claim != nil {
-		e.Target, e.Node, e.Delegate = cmp.Or(node.Labels[v1alpha1.TargetLabel], claim.Node), claim.Node, claim.Chaperon
+		e.Target, e.Node, e.Delegate = v.nameOf(claim.Node), claim.Node, claim.Chaperon
 		e.Policy, e.Tier, e.StandIns = claim.Policy, claim.Tier, claim.StandIns
 	}
 	e.Timeline = timelineOf(pod, e.Target)
@@ -115,7 +114,8 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 		e.Advice = []string{"Explain that pod, in the source."}
 	case !elected && election.Wanted(pod):
 		e.Summary = "It asks to run in a target, but its namespace was not enabled when it was created."
-		e.Advice = []string{fmt.Sprintf("Run `kubectl label namespace %s %s=true`, and create the pod again.", pod.Namespace, v1alpha1.EnabledLabel)}
+		e.Advice = []string{either(editNamespaces, fmt.Sprintf("Run `kubectl label namespace %s %s=true`, and create the pod again.", pod.Namespace, v1alpha1.EnabledLabel),
+			askPlatform+"enable the namespace, and then create the pod again.").to(v.may)}
 	case !elected && toggle.On(pod, v1alpha1.LocalAnnotation):
 		e.Summary = "It has the annotation " + v1alpha1.LocalAnnotation + ", so this cluster's own scheduler places it."
 	case !elected && toggle.Off(pod, v1alpha1.ElectAnnotation):
@@ -135,25 +135,25 @@ func explain(pod *corev1.Pod, node *corev1.Node) *Explanation {
 		e.Advice = []string{"Ask whatever set that gate, such as a queue, why it keeps the pod."}
 	case scheduled == nil:
 		e.Summary = "The proxy has not said anything of it yet."
-		e.Advice = []string{"If that lasts more than a few seconds, run `kubectl outrigger check`."}
+		e.Advice = []string{"If that lasts more than a few seconds, " + either(operate, "run `kubectl outrigger check`.", "tell your platform team.").to(v.may)}
 	default:
 		e.Summary = scheduled.Message // An earlier release wrote nothing else.
 		if why := protocol.ExplanationOf(pod); why != nil {
-			e.tell(why)
+			e.tell(why, v.may)
 		}
 	}
-	for _, taint := range node.Spec.Taints {
-		if taint.Key == v1alpha1.UnreachableTaintKey && !podstatus.Terminal(&pod.Status) {
-			e.Summary += fmt.Sprintf(" %s is out of reach, so this is the last that it said, and the pod may still run there.", e.Target)
-			e.Advice = append(e.Advice, "Mend the link: see `kubectl outrigger status`. If you know that the pod has stopped, delete it with --force.")
-		}
+	if since := v.targets[e.Node].silentSince; since != nil && !podstatus.Terminal(&pod.Status) {
+		e.tellSilence(pod, *since, v.may, time.Now())
 	}
 	return e
 }
 
 // tell fills in why a pod waits.
-func (e *Explanation) tell(why *reason.Explanation) {
-	e.Awaits, e.Summary, e.Advice = why.Awaits, why.Summary(), adviceFor(why)
+func (e *Explanation) tell(why *reason.Explanation, may rights) {
+	e.Awaits, e.Summary, e.Advice = why.Awaits, why.Summary(), adviceFor(why, may)
+	if e.ClusterPolicy = why.ClusterPolicy; why.Awaits == reason.AnyTarget {
+		e.Summary = "No target serves this namespace." // The pod's message names a command that is not for every user.
+	}
 	e.Policy, e.Tier = cmp.Or(why.Policy, e.Policy), cmp.Or(why.Place.Tier, e.Tier)
 	if !why.Until.IsZero() {
 		e.Deadline = &why.Until
@@ -197,6 +197,8 @@ func (e *Explanation) Print(t *Terminal) {
 	state := cell{cmp.Or(tone, green), string(e.Phase)}
 	if e.Deleted {
 		state = cell{yellow, "Terminating"}
+	} else if e.Silence != nil {
+		state = cell{red, "Unknown (last seen " + string(e.Phase) + ")"}
 	}
 	t.line(cell{bold, e.Pod}, cell{text: ": "}, state)
 	if len(e.Answers) > 0 {
@@ -225,6 +227,9 @@ func (e *Explanation) Print(t *Terminal) {
 		t.printf("PlacementPolicy %s chooses it.", e.Policy)
 	case e.Tier != "":
 		t.printf("It is in tier %s.", e.Tier)
+	}
+	if e.ClusterPolicy != "" {
+		t.printf("ClusterPlacementPolicy %s gives its namespace's tiers.", e.ClusterPolicy)
 	}
 	if len(e.StandIns) > 0 {
 		t.printf("It uses %s's own %s.", e.Target, strings.Join(e.StandIns, ", "))

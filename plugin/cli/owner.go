@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,8 +15,6 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
 // ExplainOwner gives an account of the pods that an object owns, directly or not. Kind is as kubectl takes it.
@@ -46,12 +45,11 @@ func (c *Cluster) ExplainOwner(ctx context.Context, namespace, kind, name string
 	if len(pods) == 0 && family.refusal != nil {
 		return nil, fmt.Errorf("finding the pods of %s/%s: %w", kind, name, family.refusal)
 	}
-	var nodes corev1.NodeList
-	_ = c.List(ctx, &nodes, client.HasLabels{v1alpha1.VirtualNodeLabel}) // Without them, targets go by their nodes' names.
-	account := accountOf(gvk.Kind+" "+namespace+"/"+name, pods, nodes.Items)
+	account := accountOf(gvk.Kind+" "+namespace+"/"+name, pods, c.viewerIn(ctx, namespace))
+	lines := sync.OnceValue(func() map[types.UID]*Line { return c.linesFor(ctx, namespace) })
 	for i := range account.Parts {
 		if part := &account.Parts[i]; part.HeldUpBy != nil && part.HeldUpBy.Awaits != "" {
-			part.HeldUpBy.Line = c.lineOf(ctx, part.holder)
+			part.HeldUpBy.Line = lines()[part.holder.UID]
 		}
 	}
 	return account, nil

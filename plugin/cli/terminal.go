@@ -52,16 +52,22 @@ func isTerminal(w io.Writer) bool {
 
 // Show prints a report in the chosen format.
 func (t *Terminal) Show(report Report) error {
-	var encoded []byte
-	var err error
-	switch t.Format {
-	case "json":
-		encoded, err = json.MarshalIndent(report, "", "    ")
-		encoded = append(encoded, '\n')
-	case "yaml":
-		encoded, err = yaml.Marshal(report)
-	default:
-		report.Print(t)
+	if t.encodes() {
+		return t.encode(report)
+	}
+	report.Print(t)
+	return nil
+}
+
+// encodes reports whether the output is for programs.
+func (t *Terminal) encodes() bool {
+	return t.Format == "json" || t.Format == "yaml"
+}
+
+func (t *Terminal) encode(value any) error {
+	encoded, err := json.MarshalIndent(value, "", "    ")
+	if encoded = append(encoded, '\n'); t.Format == "yaml" {
+		encoded, err = yaml.Marshal(value)
 	}
 	if err == nil {
 		_, err = t.Out.Write(encoded)
@@ -96,7 +102,11 @@ func (t *Terminal) printf(format string, args ...any) {
 
 // table aligns rows by what is seen of them, which a tabwriter cannot tell from colours.
 func (t *Terminal) table(rows [][]cell) {
-	var widths []int
+	t.continueTable(nil, rows)
+}
+
+// continueTable takes the widths of the columns above, and returns those that it has used.
+func (t *Terminal) continueTable(widths []int, rows [][]cell) []int {
 	for _, row := range rows {
 		for i, c := range row {
 			if i == len(widths) {
@@ -114,6 +124,7 @@ func (t *Terminal) table(rows [][]cell) {
 		}
 		t.line(cells...)
 	}
+	return widths
 }
 
 func row(texts ...string) []cell {

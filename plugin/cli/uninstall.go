@@ -55,7 +55,7 @@ func remnants() []remnant {
 	followed, joined := client.HasLabels{v1alpha1.SourceIDLabel}, client.MatchingLabels{join.ManagedByLabel: join.Manager}
 	found := []remnant{
 		{custom("ClusterTarget"), all, nil, names.Proxy}, {custom("Target"), all, nil, names.Proxy},
-		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, nil, ""},
+		{core("Node"), client.HasLabels{v1alpha1.VirtualNodeLabel}, nil, ""}, {custom("FleetSummary"), all, nil, ""},
 		{custom("ClusterSource"), all, nil, ""}, {custom("Source"), all, nil, ""},
 		{custom("PodChaperon"), all, nil, ""}, {core("Pod"), followed, isDelegate, names.Agent},
 		{schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"), followed, nil, ""}, {nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), followed, nil, ""},
