@@ -103,7 +103,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	if l.policies, err = policy.NewController(ctx, mgr, l.state, l.pods.Informers.Core().V1().Nodes()); err != nil {
+	if l.policies, err = policy.NewController(ctx, mgr, l.state, l.pods.Informers.Core().V1()); err != nil {
 		return err
 	}
 	l.dispatcher, err = dispatch.New(dispatch.Options{

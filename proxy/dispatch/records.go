@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -39,6 +40,9 @@ type Records struct {
 
 	mu     sync.Mutex
 	wishes map[group.Key]*wish
+	// emptied holds when each group last came to have no pod that waits. A record from before
+	// then is spent: new pods of that name would otherwise inherit its target, its deadline and its request for nodes.
+	emptied map[group.Key]time.Time
 }
 
 type wish struct {
@@ -48,9 +52,37 @@ type wish struct {
 // NewRecords returns Records that use the manager's cache.
 func NewRecords(ctx context.Context, mgr ctrl.Manager, podGroups *podgroup.Cache, pods *state.State) (*Records, error) {
 	informer, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.GroupPlacement{})
-	return &Records{
-		podGroups: podGroups, client: mgr.GetClient(), informer: informer, state: pods, queue: worker.NewQueue[group.Key]("group records"), wishes: map[group.Key]*wish{},
-	}, err
+	r := &Records{
+		podGroups: podGroups, client: mgr.GetClient(), informer: informer, state: pods, queue: worker.NewQueue[group.Key]("group records"),
+		wishes: map[group.Key]*wish{}, emptied: map[group.Key]time.Time{},
+	}
+	pods.Observe(r.stateChanged)
+	return r, err
+}
+
+func (r *Records) stateChanged(c *state.Change) {
+	if c.Before == nil || !protocol.Pending(c.Before.Pod) || c.After != nil && protocol.Pending(c.After.Pod) {
+		return
+	}
+	// The time comes first, so that it is before any record for pods that the roll lacks.
+	now := time.Now().Truncate(time.Microsecond)
+	if key, member := group.Of(c.Before.Pod); member && len(r.state.Roll(key).Pending) == 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		// An older record has lapsed by itself.
+		maps.DeleteFunc(r.emptied, func(_ group.Key, at time.Time) bool { return now.Sub(at) > placement.AnswerTimeout })
+		r.emptied[key] = now
+	}
+}
+
+// unlessSpent passes on nil.
+func (r *Records) unlessSpent(key group.Key, record *placement.GroupRecord) *placement.GroupRecord {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if record == nil || record.Since.Time.Before(r.emptied[key.Whole()]) {
+		return nil
+	}
+	return record
 }
 
 // Observe registers a function for each GroupPlacement that comes or goes.
@@ -72,7 +104,7 @@ func keyOf(stored *v1alpha1.GroupPlacement) group.Key {
 
 // OfGang returns the record on a PodGroup, or nil. Replace takes nil to remove it, and does nothing if it has changed since.
 func (r *Records) OfGang(gang podgroup.Group) (_ *placement.GroupRecord, replace func(*placement.GroupRecord)) {
-	return protocol.GangRecordOf(gang), func(record *placement.GroupRecord) {
+	return r.unlessSpent(group.OfGang(gang.Ref()), protocol.GangRecordOf(gang)), func(record *placement.GroupRecord) {
 		r.wish(group.OfGang(gang.Ref()), func(ctx context.Context) error {
 			_, err := r.podGroups.Client(gang.Ref()).Update(ctx, protocol.WithGangRecord(gang, record), metav1.UpdateOptions{})
 			return err
@@ -86,17 +118,19 @@ func (r *Records) Of(ctx context.Context, key group.Key) (_ *placement.GroupReco
 	if r.client.Get(ctx, client.ObjectKeyFromObject(stored), stored) == nil {
 		spec := &stored.Spec
 		record := &placement.GroupRecord{
-			Place: placement.Place{Node: spec.Node, Tier: spec.Tier, NodeSelector: spec.NodeSelector}, Grows: spec.Grows, Since: spec.Since, Deadline: spec.Deadline,
+			Place: placement.Place{Node: spec.Node, Tier: spec.Tier, ClusterTier: spec.ClusterTier, NodeSelector: spec.NodeSelector},
+			Grows: spec.Grows, Since: spec.Since, Deadline: spec.Deadline,
 		}
 		// A group gets a new record only when it has none.
-		return record, func(*placement.GroupRecord) {
+		return r.unlessSpent(key, record), func(*placement.GroupRecord) {
 			r.wish(key, func(ctx context.Context) error { return r.remove(ctx, stored) })
 		}
 	}
 	return nil, func(record *placement.GroupRecord) {
 		stored.Spec = v1alpha1.GroupPlacementSpec{
 			Group: v1alpha1.GroupReference{Kind: key.Kind, Name: key.Name, Run: key.Run, Part: key.Part},
-			Node:  record.Node, Tier: record.Tier, NodeSelector: record.NodeSelector, Grows: record.Grows, Since: record.Since, Deadline: record.Deadline,
+			Node:  record.Node, Tier: record.Tier, ClusterTier: record.ClusterTier, NodeSelector: record.NodeSelector,
+			Grows: record.Grows, Since: record.Since, Deadline: record.Deadline,
 		}
 		r.wish(key, func(ctx context.Context) error { return r.client.Create(ctx, stored) })
 	}

@@ -33,6 +33,10 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 	}
 	pod, revision, deferral := v.Pod, translate.Revision(v.Pod), ""
 	if revision != chaperon.Spec.Revision {
+		// Until the state counts this version, another pod could be resized into the same part of a cap.
+		if !d.State.HasSeen(pod) {
+			return nil
+		}
 		var err error
 		if pod, deferral, err = d.withinCaps(ctx, l, pod, claim); err != nil {
 			return client.IgnoreNotFound(err)

@@ -99,16 +99,19 @@ func (d *decider) adjusted(stored *Attempt) *Attempt {
 
 // currentPlace lets a candidate stay where it is when a policy comes or goes, or its tier is renamed.
 func currentPlace(claimed Place, tiers []Tier) Place {
-	var renamed Place
+	var alike, renamed Place
 	for i := range tiers {
 		switch place, ok := tiers[i].placeIn(claimed.Node); {
 		case ok && place == claimed:
 			return claimed
-		case ok && place.Nodes() == claimed.Nodes():
+		case !ok, place.Nodes() != claimed.Nodes():
+		case place.ClusterTier == claimed.ClusterTier:
+			alike = cmp.Or(alike, place)
+		default:
 			renamed = cmp.Or(renamed, place)
 		}
 	}
-	return cmp.Or(renamed, claimed)
+	return cmp.Or(alike, renamed, claimed)
 }
 
 // mayStay reports whether the unit's candidate is in a place that is still open to it.

@@ -19,6 +19,7 @@ var rules = []rule{
 	selectorsAgree,
 	clusterLabelsMatch,
 	membersMayGo,
+	fleetCapsAllow,
 	poolsCanHoldAll,
 	groupWouldStartWhole,
 	roomIsNotReserved,
@@ -197,7 +198,8 @@ func (d *decider) reject() {
 
 func (d *decider) offerOf(m Member, o *option) Offer {
 	offer := Offer{
-		Pod: m.Pod, Place: o.Place, Policy: o.tier.Policy, ExpectRoom: o.room, LongShot: !o.room && !o.target.canGrow(),
+		Pod: m.Pod, Place: o.Place, Policy: o.tier.Policy, ClusterPolicy: d.unit.Limits.Policy,
+		ExpectRoom: o.room, LongShot: !o.room && !o.target.canGrow(),
 		Timeout: o.target.Timeout, Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
 	}
 	if tier, _ := m.ownTierAt(o.Node); tier != nil {

@@ -42,8 +42,8 @@ type Decision struct {
 type Offer struct {
 	Pod *corev1.Pod
 	Place
-	// Policy is the PlacementPolicy that has the place's tier, or "".
-	Policy string
+	// Policy is the PlacementPolicy that has the place's tier, and ClusterPolicy is that of the unit's Limits. Either may be "".
+	Policy, ClusterPolicy string
 	// ExpectRoom says that the summary shows room. LongShot says that it shows none, in a target that cannot grow.
 	ExpectRoom, LongShot bool
 	// Timeout is how long the pod may wait there for new nodes.

@@ -71,6 +71,8 @@ type Demand struct {
 	Kind, Spec Shape
 	// peers is equal for pods that policies, affinity and spreading treat alike.
 	peers Shape
+	// limits is equal for pods with the same resource limits, which a cap may count.
+	limits Shape
 	// size is equal for pods that the same pools would suit, as far as a template tells.
 	size Shape
 }
@@ -111,6 +113,7 @@ func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec, claims NewCla
 	classes := slices.Sorted(maps.Values(claims))
 	d.Kind = shapeOf(d.requests, proxy.Spec.SchedulerName, classes, fitOf(&spec, proxy.Namespace, shared, claims))
 	d.peers = shapeOf(proxy.Namespace, shared, proxy.Spec.NodeSelector, proxy.Spec.Affinity, proxy.Spec.TopologySpreadConstraints)
+	d.limits = shapeOf(ResourcesOf(resourcehelper.PodLimits(proxy, resourcehelper.PodResourcesOptions{})))
 	spec.Hostname, spec.HostnameOverride = "", nil
 	d.Spec = shapeOf(proxy.Namespace, shared, &spec)
 	return d

@@ -32,7 +32,7 @@ func (d *decider) explain(best *option, yields bool) {
 	for i := range d.unit.Tiers {
 		tier := &d.unit.Tiers[i]
 		e.Policy = cmp.Or(e.Policy, tier.Policy)
-		if tier.Name != "" && !slices.ContainsFunc(d.options, func(o *option) bool { return o.tier == tier }) {
+		if tier.Name != "" && !slices.Contains(e.EmptyTiers, tier.Name) && !slices.ContainsFunc(d.options, func(o *option) bool { return o.Tier == tier.Name }) {
 			e.EmptyTiers = append(e.EmptyTiers, tier.Name)
 		}
 	}
@@ -49,14 +49,28 @@ func (d *decider) explain(best *option, yields bool) {
 			e.Add(d.nameOf(o.Place), d.reasonOf(o))
 		}
 	}
-	// Thousands of pods may be in line, and the answers that they wait on change all the time.
-	if old := d.unit.Explained; awaits != reason.InLine || old == nil || old.Awaits != reason.InLine || old.OutdatedBy(e) {
+	if !d.stillHolds(d.unit.Explained, e) {
 		d.next.Explanation = e
 	}
 }
 
+// stillHolds reports whether what a unit in line was last told, which may be nil, is true enough. Thousands
+// may be in line, and the answers that they wait on change all the time.
+func (d *decider) stillHolds(old, e *reason.Explanation) bool {
+	switch limits := d.unit.Limits; {
+	case old == nil, e.Awaits != reason.InLine:
+		return false
+	case old.Awaits == reason.Capped:
+		// Earlier pods will take what has come free under the cap.
+		sameCap := slices.ContainsFunc(old.Answers, func(a reason.Answer) bool { return a.Reason == limits.Nearest })
+		return sameCap && d.options[0].line.OwnUnplaced >= limits.Headroom
+	default:
+		return old.Awaits == reason.InLine && !old.OutdatedBy(e)
+	}
+}
+
 func (d *decider) explanation(awaits reason.Awaits) *reason.Explanation {
-	e := &reason.Explanation{Awaits: awaits}
+	e := &reason.Explanation{Awaits: awaits, ClusterPolicy: d.unit.Limits.Policy}
 	if d.unit.Group != nil {
 		e.Group = &reason.Group{Kind: d.unit.Group.Kind, Name: d.unit.Group.Name}
 		if d.speaker != nil {
@@ -106,6 +120,8 @@ func (d *decider) awaits(best *option, yields bool) (reason.Awaits, Place) {
 		return reason.Predecessor, Place{Node: predecessor}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.inLine || o.leftToEarlier }):
 		return reason.InLine, Place{}
+	case slices.ContainsFunc(d.options, func(o *option) bool { return o.IsCap() }):
+		return reason.Capped, Place{}
 	default:
 		return reason.NoTarget, Place{}
 	}
@@ -154,7 +170,7 @@ func (d *decider) reasonOf(o *option) reason.Reason {
 }
 
 func (d *decider) nameOf(place Place) reason.Place {
-	name := reason.Place{Target: place.Node, Tier: place.Tier}
+	name := reason.Place{Target: place.Node, Tier: cmp.Or(place.Tier, place.ClusterTier)}
 	if t := d.target(place.Node); t != nil {
 		name.Target = t.Name
 	}

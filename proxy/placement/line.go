@@ -80,6 +80,8 @@ type Line struct {
 	Unanswered int64
 	// Outranking are those of higher priority that could run there, and have no hope elsewhere.
 	Outranking Askers
+	// OwnUnplaced are the earlier ones of the unit's namespace that are offered nowhere.
+	OwnUnplaced int64
 }
 
 // Askers records the namespace of some units, or that they are of several.
@@ -201,7 +203,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 	p.Hopeless = p.At == Nodes{} || p.Failed
 
 	// What makes units differ beyond their positions goes into the class.
-	var spec, peers Shape
+	var spec, peers, takes Shape
 	var turnedAway []Nodes
 	var closed []string
 	for _, o := range d.options {
@@ -211,8 +213,11 @@ func (d *decider) takePosition(best *option, yields bool) {
 		if disputed || o.Given() && o.Reason == o.refusal.Reason {
 			spec, turnedAway = d.unit.Demand.Spec, d.unit.TurnedAway
 		}
-		if o.tier.Counted || d.unit.Peers {
+		if o.tier.Counted || d.unit.Peers || d.unit.Limits.reached() {
 			p.Peers, peers = true, d.unit.Demand.peers
+		}
+		if o.IsCap() {
+			takes = d.unit.Demand.limits
 		}
 		if o.Given() || d.isAfterAwaited(o) {
 			// The cause counts, as one unit's may end while another's stays.
@@ -230,7 +235,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 			p.Turn = append(p.Turn, nodes)
 		}
 	}
-	p.Class = shapeOf(p, d.mobility, d.unit.Demand.preempts == nil, d.next.History.RoomSince.IsZero(), spec, peers, turnedAway, closed, d.unit.Joins.identity())
+	p.Class = shapeOf(p, d.mobility, d.unit.Demand.preempts == nil, d.next.History.RoomSince.IsZero(), spec, peers, takes, turnedAway, closed, d.unit.Joins.identity())
 	d.next.Position = p
 	d.recheckBy(d.now.Add(refreshInterval))
 }

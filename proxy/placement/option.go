@@ -168,10 +168,14 @@ func (d *decider) optionAt(place Place) *option {
 // awaitedTier returns the first tier that is worth waiting for, unless it or an earlier one has room.
 func (d *decider) awaitedTier() *Tier {
 	i := slices.IndexFunc(d.options, d.worthTheWait)
-	if i < 0 || slices.ContainsFunc(d.options, func(o *option) bool { return o.room && !o.triedLast() && o.order <= d.options[i].order }) {
+	if i < 0 {
 		return nil
 	}
-	return d.options[i].tier
+	first := d.options[i]
+	if slices.ContainsFunc(d.options, func(o *option) bool { return o.room && !o.triedLast() && o.order <= first.order+first.tier.Alongside }) {
+		return nil
+	}
+	return first.tier
 }
 
 // worthTheWait reports whether a place keeps the unit from later tiers.

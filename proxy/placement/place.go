@@ -14,7 +14,9 @@ type Place struct {
 	Node string `json:"node"`
 	// Tier is the name of a tier, or "" outside any.
 	Tier string `json:"tier,omitempty"`
-	// NodeSelector is what that tier adds to the pod's own, as "key=value,...".
+	// ClusterTier is the same for the ClusterPlacementPolicy of the pod's namespace.
+	ClusterTier string `json:"clusterTier,omitempty"`
+	// NodeSelector is what those tiers add to the pod's own, as "key=value,...".
 	NodeSelector string `json:"nodeSelector,omitempty"`
 }
 
@@ -41,12 +43,14 @@ func (p Place) Nodes() Nodes {
 type Tier struct {
 	// Policy is the PlacementPolicy that has the tier.
 	Policy string
-	// Name and NodeSelector are those of each Place in the tier.
-	Name, NodeSelector string
+	// Name, ClusterTier and NodeSelector are those of each Place in the tier.
+	Name, ClusterTier, NodeSelector string
 	// Targets are the virtual nodes. Nil is all of them.
 	Targets sets.Set[string]
 	// Wait gives these targets' autoscalers their time before later tiers count.
 	Wait bool
+	// Alongside is how many of the next tiers are waited for with this one, so that room in them ends the wait.
+	Alongside int
 	// Closed is why the pod may not go there now, such as a cap.
 	Closed reason.Reason
 	// Counted is set if a cap or a share has a say in that, which other pods can change.
@@ -56,7 +60,7 @@ type Tier struct {
 }
 
 func (t *Tier) placeIn(node string) (Place, bool) {
-	return Place{node, t.Name, t.NodeSelector}, t.Targets == nil || t.Targets.Has(node)
+	return Place{node, t.Name, t.ClusterTier, t.NodeSelector}, t.Targets == nil || t.Targets.Has(node)
 }
 
 // orAnywhere returns the tiers, or one with every target for a pod that has no policy.

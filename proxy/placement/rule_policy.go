@@ -4,7 +4,7 @@ import (
 	"slices"
 )
 
-// tierIsOpen applies the caps, the shares and the strategy of the unit's policy.
+// tierIsOpen applies the caps, the shares and the strategy of the unit's policies.
 func tierIsOpen(_ *decider, o *option) objection {
 	return objection{Reason: o.tier.Closed, evicts: o.tier.Closed.Given()}
 }
@@ -23,4 +23,12 @@ func membersMayGo(d *decider, o *option) objection {
 		}
 	}
 	return objection{}
+}
+
+// fleetCapsAllow applies the caps that the platform has set on the whole fleet.
+func fleetCapsAllow(d *decider, _ *option) objection {
+	if !d.unit.Limits.reached() {
+		return objection{}
+	}
+	return objection{Reason: d.unit.Limits.Nearest, evicts: true}
 }

@@ -21,7 +21,8 @@ type Unit struct {
 	Problem string
 	Demand  *Demand
 	// Tiers are the places that it may go to, in order. Nil is any target.
-	Tiers []Tier
+	Tiers  []Tier
+	Limits Limits
 	// Peers is set if affinity, spreading or a new claim makes its choice depend on where other pods are.
 	Peers bool
 	// Hint is the virtual node that its status.nominatedNodeName names, or "".
@@ -31,6 +32,19 @@ type Unit struct {
 	// History is that of the last Decision, and TurnedAway where a scheduler has declined this very unit.
 	History    History
 	TurnedAway []Nodes
+}
+
+// Limits is what the platform's caps on the whole fleet mean for a unit. The zero value is none.
+type Limits struct {
+	// Policy is a ClusterPlacementPolicy that applies: the one that gives the tiers, if any does.
+	Policy string
+	// Nearest is the cap that the fewest such units would reach, or zero. Headroom is how many fit under it now.
+	Nearest  reason.Reason
+	Headroom int64
+}
+
+func (l *Limits) reached() bool {
+	return l.Nearest.Given() && l.Headroom == 0
 }
 
 // Member is a pod, and how far it has come in the protocol.

@@ -23,10 +23,11 @@ const ClaimCondition corev1.PodConditionType = "outrigger.dev/Claimed"
 // Running pods carry it, so its fields must keep their meaning.
 type Claim struct {
 	placement.Place
-	// Policy is the PlacementPolicy by which the place was chosen.
-	Policy   string    `json:"policy,omitempty"`
-	Chaperon string    `json:"chaperon"`
-	PodUID   types.UID `json:"podUID"`
+	// Policy is the PlacementPolicy by which the place was chosen, and ClusterPolicy a ClusterPlacementPolicy that allowed it.
+	Policy        string    `json:"policy,omitempty"`
+	ClusterPolicy string    `json:"clusterPolicy,omitempty"`
+	Chaperon      string    `json:"chaperon"`
+	PodUID        types.UID `json:"podUID"`
 	// Since is when the claim was made, and Deadline when to stop waiting for nodes.
 	Since    metav1.Time `json:"since"`
 	Deadline metav1.Time `json:"deadline"`

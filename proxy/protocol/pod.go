@@ -133,14 +133,15 @@ func nextClaimed(v View, claim *Claim) PodStep {
 
 func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {
 	return PodStep{Action: TakeClaim, Status: withClaim(v.Pod, Claim{
-		Place:    offer.Place,
-		Policy:   offer.Policy,
-		Chaperon: chaperon.Name,
-		PodUID:   chaperon.Status.PodUID,
-		Since:    metav1.NewTime(v.Now),
-		Deadline: metav1.NewTime(v.Now.Add(offer.Timeout)),
-		Grouped:  offer.Grouped,
-		StandIns: offer.StandIns,
+		Place:         offer.Place,
+		Policy:        offer.Policy,
+		ClusterPolicy: offer.ClusterPolicy,
+		Chaperon:      chaperon.Name,
+		PodUID:        chaperon.Status.PodUID,
+		Since:         metav1.NewTime(v.Now),
+		Deadline:      metav1.NewTime(v.Now.Add(offer.Timeout)),
+		Grouped:       offer.Grouped,
+		StandIns:      offer.StandIns,
 	})}
 }
 

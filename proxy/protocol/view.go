@@ -52,10 +52,10 @@ type Chaperon struct {
 // Offer is the wish for one chaperon.
 type Offer struct {
 	placement.Place
-	// Policy is the PlacementPolicy that has the place's tier, or "".
-	Policy   string
-	Chaperon string
-	WhenFull v1alpha1.WhenFull
+	// Policy and ClusterPolicy go into the claim.
+	Policy, ClusterPolicy string
+	Chaperon              string
+	WhenFull              v1alpha1.WhenFull
 	// Adaptation is what the pod gets in that place, and Gang its PodGroup, if any.
 	Adaptation   translate.Adaptation
 	Gang         *v1alpha1.Gang
@@ -155,7 +155,7 @@ func (v *View) cleared(claim *Claim, chaperon Chaperon) bool {
 	if v.Offer.names(chaperon) && !v.Offer.Provisional {
 		return true
 	}
-	return v.Cleared == chaperon.Name || claim.Tier == "" && !claim.Grouped && chaperon.Spec.Gang == nil
+	return v.Cleared == chaperon.Name || claim.Tier == "" && claim.ClusterPolicy == "" && !claim.Grouped && chaperon.Spec.Gang == nil
 }
 
 // Pending reports whether a pod still wants a target.

@@ -32,6 +32,7 @@ type cycle struct {
 	began   time.Time
 	// pod is as it is stored, and effective as upstream's plugins should see it.
 	pod, effective *corev1.Pod
+	namespace      *corev1.Namespace
 
 	demand  *placement.Demand
 	targets []placement.Target

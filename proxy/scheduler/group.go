@@ -232,8 +232,12 @@ func (s *Scheduler) weighCore(c *cycle, identity string, absent []group.Role) er
 		pods = append(pods, slices.Repeat([]*corev1.Pod{standIn}, role.Count)...)
 	}
 	policies, entries := s.policiesFor(c.pod.Namespace)
-	var ownTiers map[types.UID][]placement.Tier
-	unit.Tiers, ownTiers = policy.PlanGroup(policies, pods, entries, c.labels)
+	tiers, ownTiers := policy.PlanGroup(policies, pods, entries, c.labels)
+	allowed := s.applyLimits(c, pods)
+	unit.Tiers = policy.Within(tiers, allowed)
+	for uid, own := range ownTiers {
+		ownTiers[uid] = policy.Within(own, allowed)
+	}
 
 	demands := make([]*placement.Demand, len(pods))
 	for i, pod := range pods {

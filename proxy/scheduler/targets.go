@@ -60,6 +60,9 @@ func (s *Scheduler) describeTargets(c *cycle) {
 			bar(reason.Volume, claim.bars(known))
 		}
 		c.describeForGroup(&target, known, &levels)
+		if known.KeptFrom(c.namespace.Labels) {
+			target.Barred = reason.Reason{Code: reason.KeptForOthers}
+		}
 		c.targets = append(c.targets, target)
 	}
 	for _, claim := range c.volumes {

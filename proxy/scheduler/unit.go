@@ -18,7 +18,6 @@ import (
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/protocol"
-	"outrigger.dev/outrigger/proxy/state"
 	"outrigger.dev/outrigger/proxy/state/owners"
 	"outrigger.dev/outrigger/proxy/translate"
 	"outrigger.dev/outrigger/proxy/virtualnode"
@@ -81,7 +80,7 @@ func (s *Scheduler) describeUnit(ctx context.Context, c *cycle) error {
 // gather returns why the pod cannot be placed at all, or nil.
 func (s *Scheduler) gather(c *cycle) (err error) {
 	pod := c.pod
-	if namespace, err := s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(namespace.Labels) {
+	if c.namespace, err = s.namespaces.Get(pod.Namespace); err != nil || !election.NamespaceEnabled(c.namespace.Labels) {
 		return fmt.Errorf("namespace %s needs the label %s=true", pod.Namespace, v1alpha1.EnabledLabel)
 	}
 	if restored := s.Fleet.Restored(pod.Namespace); restored != nil {
@@ -160,18 +159,7 @@ func (s *Scheduler) describePod(c *cycle) (err error) {
 	if claim := c.unit.Members[0].Claim; claim != nil && claim.Released {
 		entries = policy.WithSeniority(c.pod, entries)
 	}
-	c.unit.Tiers = policy.Plan(policies, []*corev1.Pod{c.pod}, entries, c.labels)
+	pods := []*corev1.Pod{c.pod}
+	c.unit.Tiers = policy.Within(policy.Plan(policies, pods, entries, c.labels), s.applyLimits(c, pods))
 	return nil
-}
-
-// policiesFor returns a namespace's policies, and the pods that they count.
-func (s *Scheduler) policiesFor(namespace string) ([]*policy.Policy, []*state.Entry) {
-	switch policies := s.Policies.In(namespace); {
-	case len(policies) == 0:
-		return nil, nil
-	case policy.CountsUnplaced(policies):
-		return policies, s.State.In(namespace)
-	default:
-		return policies, s.State.PlacedIn(namespace)
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -130,7 +131,7 @@ func (s *Scheduler) stateChanged(change *state.Change) {
 	}
 	pod := cmp.Or(after, before).Pod
 	if before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Runs() == after.Runs() && protocol.Pending(before.Pod) == protocol.Pending(pod) &&
-		before.Pod.Generation == pod.Generation && maps.Equal(before.Pod.Labels, pod.Labels) {
+		before.Pod.Generation == pod.Generation && maps.Equal(before.Pod.Labels, pod.Labels) && quota.Equals(before.Takes, after.Takes) {
 		return
 	}
 	s.changes.note(func(c *changed) {

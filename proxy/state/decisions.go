@@ -139,7 +139,7 @@ func (s *State) recordTurn(c *Change, id string, decision *placement.Decision, n
 func (s *State) makeOffer(r *record, offer *placement.Offer, terms Terms, assembling bool, now time.Time) {
 	s.attempt++
 	r.offer = &protocol.Offer{
-		Place: offer.Place, Policy: offer.Policy, Chaperon: names.Numbered(names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), offer.Pod), Since: now,
+		Place: offer.Place, Policy: offer.Policy, ClusterPolicy: offer.ClusterPolicy, Chaperon: names.Numbered(names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), offer.Pod), Since: now,
 		WhenFull: v1alpha1.WhenFullWait, Timeout: offer.Timeout, Gang: terms.Gang, Provisioning: offer.Provisioning, Grouped: terms.Group.Name != "", Provisional: assembling,
 		Adaptation: translate.Adaptation{
 			SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels(), Affinity: offer.Affinity, Patch: offer.Patch, ClusterLabels: offer.ClusterLabels, Apart: terms.Apart,

@@ -24,6 +24,12 @@ type Entry struct {
 	Claim, Offer placement.Place
 	// Bound says that its target has bound it, which its proxy pod may not show yet. Expelled says that it is being ended for its group.
 	Bound, Expelled bool
+	// Takes is what it counts for against a cap, or nil if it has no place.
+	Takes corev1.ResourceList
+}
+
+func (e *Entry) equal(other *Entry) bool {
+	return e.Pod == other.Pod && e.Claim == other.Claim && e.Offer == other.Offer && e.Bound == other.Bound && e.Expelled == other.Expelled
 }
 
 // Runs reports whether a pod has a node in its target, and is staying.
@@ -43,6 +49,13 @@ func entryOf(pod *corev1.Pod, claim *protocol.Claim, r *record) *Entry {
 	}
 	if r.offer != nil {
 		entry.Offer = r.offer.Place
+	}
+	switch {
+	case !entry.placed():
+	case r.entry != nil && r.entry.Pod == pod && r.entry.placed():
+		entry.Takes = r.entry.Takes
+	default:
+		entry.Takes = Takes(pod)
 	}
 	return entry
 }
@@ -70,16 +83,20 @@ type entries struct {
 	awaited index[string]
 	// ending is what the bound pods that run to an end request, by virtual node.
 	ending map[string]placement.Resources
+	// tallies are by namespace.
+	tallies map[string]tallies
 }
 
 func newEntries() entries {
-	return entries{index[string]{}, index[string]{}, index[group.Key]{}, index[string]{}, index[string]{}, map[string]placement.Resources{}}
+	return entries{index[string]{}, index[string]{}, index[group.Key]{}, index[string]{}, index[string]{}, map[string]placement.Resources{}, map[string]tallies{}}
 }
 
 // replace takes nil for no entry.
 func (e *entries) replace(name cache.ObjectName, before, after *Entry) {
 	e.file(name, before, nil)
 	e.file(name, after, after)
+	e.tally(before, -1)
+	e.tally(after, 1)
 	if before == nil || after == nil || before.Pod.UID != after.Pod.UID || before.Pod.Spec.NodeName != after.Pod.Spec.NodeName ||
 		before.Pod.Generation != after.Pod.Generation {
 		e.countEnding(before, -1)

@@ -58,6 +58,9 @@ func (s *State) Line(nodes placement.Nodes, kind placement.Shape, rank placement
 			others--
 		}
 		line.Count(nodes, c.position, int64(others), int64(earlier), c.ranks[0].Priority > rank.Priority)
+		if c.position.Namespace == rank.Pod.Namespace && c.position.At == (placement.Nodes{}) {
+			line.OwnUnplaced += int64(earlier)
+		}
 	}
 	return line
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/proxy/placement"
@@ -142,6 +143,9 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	if !protocol.Pending(c.Pod) {
 		s.stopWaiting(r, c)
 		r.offer, r.explanation = nil, nil
+	} else if r.offer != nil && r.offer == offered && r.entry != nil && resized(r.entry, c.Pod) && !protocol.HasClaim(c.Pod) {
+		r.offer = nil // Its chaperon could have a size that no cap has allowed.
+		c.undecide()
 	}
 	if offered != nil && (r.offer == nil || r.offer.Chaperon != offered.Chaperon) {
 		c.Abandoned = offered
@@ -149,7 +153,7 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 
 	claim := protocol.ClaimOf(c.Pod)
 	c.Before, c.After, c.Nodes = r.entry, entryOf(c.Pod, claim, r), r.nodes(claim)
-	if c.Before != nil && c.After != nil && *c.Before == *c.After {
+	if c.Before != nil && c.After != nil && c.Before.equal(c.After) {
 		c.After = c.Before
 	} else {
 		s.entries.replace(name, c.Before, c.After)
@@ -169,6 +173,10 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 		s.records[name] = r
 	}
 	return c
+}
+
+func resized(before *Entry, after *corev1.Pod) bool {
+	return before.Pod.Generation != after.Generation && !quota.Equals(before.Takes, Takes(after))
 }
 
 // redirected reports a new claim, or a new hint.

@@ -25,6 +25,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/state"
 )
 
@@ -43,6 +44,7 @@ type Controller struct {
 	queue     *worker.Queue[string]
 	loaded    cache.DoneChecker
 	observers []func()
+	cluster   *clusterController
 
 	mu sync.RWMutex
 	// policies holds, by namespace, lists that are replaced and never edited.
@@ -50,7 +52,8 @@ type Controller struct {
 }
 
 // NewController returns a Controller that follows the pods and the virtual nodes.
-func NewController(ctx context.Context, mgr ctrl.Manager, pods *state.State, nodes coreinformers.NodeInformer) (*Controller, error) {
+func NewController(ctx context.Context, mgr ctrl.Manager, pods *state.State, core coreinformers.Interface) (*Controller, error) {
+	nodes := core.Nodes()
 	c := &Controller{client: mgr.GetClient(), pods: pods, nodes: nodes.Lister(), queue: worker.NewQueue[string]("policies"), policies: map[string][]*Policy{}}
 	informer, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.PlacementPolicy{})
 	if err != nil {
@@ -65,6 +68,9 @@ func NewController(ctx context.Context, mgr ctrl.Manager, pods *state.State, nod
 		return nil, err
 	}
 	c.loaded = registration.HasSyncedChecker()
+	if c.cluster, err = newClusterController(ctx, mgr, pods, core, c.announce); err != nil {
+		return nil, err
+	}
 
 	pods.Observe(func(change *state.Change) {
 		if change.Before == change.After {
@@ -104,13 +110,16 @@ func (c *Controller) store(obj any, exists bool) {
 		return
 	}
 	c.mu.Lock()
-	policies, statusOnly := slices.Clone(c.policies[name.Namespace]), false
+	policies, known := slices.Clone(c.policies[name.Namespace]), (*Policy)(nil)
 	if i := slices.IndexFunc(policies, func(p *Policy) bool { return p.Name == name.Name }); i >= 0 {
-		statusOnly = exists && equality.Semantic.DeepEqual(policies[i].Spec, obj.(*v1alpha1.PlacementPolicy).Spec)
-		policies = slices.Delete(policies, i, i+1)
+		known, policies = new(*policies[i]), slices.Delete(policies, i, i+1)
 	}
-	if exists {
-		policies = append(policies, Parse(obj.(*v1alpha1.PlacementPolicy)))
+	object, _ := obj.(*v1alpha1.PlacementPolicy)
+	statusOnly := exists && known != nil && known.UID == object.UID && known.Generation == object.Generation
+	if statusOnly {
+		known.PlacementPolicy, policies = object, append(policies, known)
+	} else if exists {
+		policies = append(policies, Parse(object))
 	}
 	if c.policies[name.Namespace] = policies; len(policies) == 0 {
 		delete(c.policies, name.Namespace)
@@ -119,13 +128,43 @@ func (c *Controller) store(obj any, exists bool) {
 
 	c.queue.AddAfter(name.Namespace, gather)
 	if !statusOnly {
-		for _, observer := range c.observers {
-			observer()
-		}
+		c.announce()
 	}
 }
 
+func (c *Controller) announce() {
+	for _, observer := range c.observers {
+		observer()
+	}
+}
+
+// Limits returns the tiers that the platform allows some pods of one namespace, or nil for any target, and what its caps on the whole fleet mean for them.
+func (c *Controller) Limits(r *Request) ([]placement.Tier, placement.Limits) {
+	p := c.platform(r.Pods[0].Namespace)
+	return p.tiers(r), p.limits(r)
+}
+
+// Governing names the ClusterPlacementPolicies that apply to a namespace.
+func (c *Controller) Governing(namespace string) (names []string) {
+	for _, policy := range c.platform(namespace).policies {
+		names = append(names, policy.Name)
+	}
+	return names
+}
+
+// Allows reports whether their tiers let a namespace use a virtual node.
+func (c *Controller) Allows(namespace, name string) bool {
+	tiered := c.platform(namespace).policies.tiered()
+	node, err := c.nodes.Get(name)
+	return tiered == nil || !tiered.required || err == nil && tiered.allows(name, node.Labels)
+}
+
+func (c *Controller) platform(namespace string) *platform {
+	return c.cluster.platform(c.cluster.current.Load(), namespace)
+}
+
 func (c *Controller) revisitAll() {
+	c.cluster.revisit()
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for namespace := range c.policies {
@@ -135,19 +174,24 @@ func (c *Controller) revisitAll() {
 
 // WaitForPolicies reports true once all are loaded, or false when ctx ends.
 func (c *Controller) WaitForPolicies(ctx context.Context) bool {
-	return cache.WaitFor(ctx, "", c.loaded)
+	return cache.WaitFor(ctx, "", c.loaded, c.cluster.loaded)
 }
 
 // Start works until ctx ends. The policies and the pods must be complete.
 func (c *Controller) Start(ctx context.Context) error {
-	c.queue.Run(ctx, workers, func(ctx context.Context, namespace string) error {
-		err := c.sync(ctx, namespace)
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-			return nil // The change that caused it brings another pass.
-		}
-		return err
-	})
+	var running sync.WaitGroup
+	running.Go(func() { c.cluster.statuses.Run(ctx, 1, c.cluster.sync) })
+	c.queue.Run(ctx, workers, func(ctx context.Context, namespace string) error { return ignoreStale(c.sync(ctx, namespace)) })
+	running.Wait()
 	return nil
+}
+
+// ignoreStale drops the error of a write that lost to another change, which brings another pass.
+func ignoreStale(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
 }
 
 func (c *Controller) nodesFor(namespace string) Nodes {

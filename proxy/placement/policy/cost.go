@@ -57,13 +57,13 @@ func (p *Policy) addCosts(costs map[types.UID]int, tier int, pods []*corev1.Pod)
 	var wanted []int
 	undealt := map[int]int{}
 	for _, pod := range pods {
-		more := used.plus(&p.Spec.Tiers[tier], pod)
-		if more.exceeds(&p.Spec.Tiers[tier]) != "" {
+		takes := state.Takes(pod)
+		if p.caps[tier].exceeded(used, takes) != nil {
 			costs[pod.UID] = costOverCap - tier
 			continue
 		}
-		cost := max(-1-p.turn(tier, used.pods), lowestInTier)
-		used, within, wanted = more, append(within, pod), append(wanted, cost)
+		cost := max(-1-p.turn(tier, len(within)), lowestInTier)
+		used, within, wanted = p.caps[tier].plus(used, takes), append(within, pod), append(wanted, cost)
 		undealt[cost]++
 	}
 	within = slices.DeleteFunc(within, func(pod *corev1.Pod) bool {

@@ -1,30 +1,30 @@
-// Package policy applies PlacementPolicies: it orders the places that a pod may go
-// to, and keeps deletion costs and each policy's status current.
+// Package policy applies PlacementPolicies and ClusterPlacementPolicies: it orders the places that a pod
+// may go to, and keeps deletion costs and each policy's status current.
 package policy
 
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
-// outside is the tier of a pod that is in none.
-const outside = -1
+// maxPolicies bounds those of one namespace, as each of its pods is held against them all.
+const maxPolicies = 100
 
 // Policy is a PlacementPolicy with its selectors parsed. It is never modified.
 type Policy struct {
 	*v1alpha1.PlacementPolicy
-	pods    labels.Selector
-	targets []labels.Selector
+	ladder
+	pods labels.Selector
 	// problem is why the policy cannot be applied, or nil. Its pods then wait.
 	problem error
 }
@@ -39,38 +39,11 @@ func (n Nodes) Add(node *corev1.Node, namespace string) {
 	}
 }
 
-// Parse never fails: a malformed policy still holds back the pods that it seems
-// to be for, which must not run where its author meant to forbid.
+// Parse never fails: a malformed policy holds back its pods.
 func Parse(object *v1alpha1.PlacementPolicy) *Policy {
-	p := &Policy{PlacementPolicy: object}
-	var problems []error
-	note := func(field string, err error) {
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", field, err))
-		}
-	}
-	var err error
-	if p.pods, err = metav1.LabelSelectorAsSelector(&object.Spec.PodSelector); err != nil {
-		p.pods = labels.SelectorFromValidatedSet(object.Spec.PodSelector.MatchLabels)
-	}
-	note("spec.podSelector", err)
-	for i, tier := range object.Spec.Tiers {
-		selector := labels.Everything()
-		if tier.TargetSelector != nil {
-			if selector, err = metav1.LabelSelectorAsSelector(tier.TargetSelector); err != nil {
-				selector = labels.Nothing()
-			}
-			note(fmt.Sprintf("spec.tiers[%d].targetSelector", i), err)
-		}
-		p.targets = append(p.targets, selector)
-		_, err = labels.ValidatedSelectorFromSet(tier.NodeSelector)
-		note(fmt.Sprintf("spec.tiers[%d].nodeSelector", i), err)
-		for _, name := range slices.Sorted(maps.Keys(tier.MaxResources)) {
-			note(fmt.Sprintf("spec.tiers[%d].maxResources", i), checkCap(name))
-		}
-	}
-	p.problem = errors.Join(problems...)
-	return p
+	pods, podsErr := parseSelector("spec.podSelector", &object.Spec.PodSelector)
+	tiers, tiersErr := parseLadder(object.Spec.Strategy, object.Spec.Tiers)
+	return &Policy{PlacementPolicy: object, ladder: tiers, pods: pods, problem: errors.Join(podsErr, tiersErr)}
 }
 
 // choosing returns the policies that choose a pod.
@@ -84,7 +57,7 @@ func namesOf(policies []*Policy) string {
 		names[i] = p.Name
 	}
 	slices.Sort(names)
-	return strings.Join(names, " and ")
+	return text.Truncate(strings.Join(names, " and "), text.MaxMessage/2)
 }
 
 // setOf is equal for pods that are counted together.
@@ -96,25 +69,15 @@ func (p *Policy) setOf(pod *corev1.Pod) string {
 	return set.String()
 }
 
-func (p *Policy) weighted() bool {
-	return p.Spec.Tiers[0].Weight != nil
+func (p *Policy) tierOf(place placement.Place, nodes Nodes) int {
+	return p.tierNamed(place.Tier, place, nodes)
 }
 
-// tierOf returns the tier in which a place counts. A pod that was placed before
-// the policy was made or edited counts in the first tier that it is known to suit.
-func (p *Policy) tierOf(place placement.Place, nodes Nodes) int {
-	node, first := nodes[place.Node], outside
-	for i, tier := range p.Spec.Tiers {
-		switch {
-		case node == nil && tier.Name == place.Tier:
-			return i // Its virtual node is about to come back.
-		case !p.targets[i].Matches(node):
-		case tier.Name == place.Tier:
-			return i
-		case first != outside:
-		case len(tier.NodeSelector) == 0, labels.SelectorFromValidatedSet(tier.NodeSelector).Matches(place.NodeLabels()):
-			first = i
-		}
+// capReached is the reason for one of its tiers' caps.
+func (p *Policy) capReached(l *limit) reason.Reason {
+	words := "maxResources, " + l.String()
+	if l.isMaxPods {
+		words = fmt.Sprint("maxPods, ", l.max.Value())
 	}
-	return first
+	return reason.Reason{Code: reason.CapReached, Name: p.Name, Words: words}
 }

@@ -66,7 +66,7 @@ func (f *fleet) add(count int) {
 		tiers := f.plan(entry.Pod)
 		if i := slices.IndexFunc(tiers, func(s placement.Tier) bool { return !s.Closed.Given() }); i >= 0 {
 			entry.Claim = placement.Place{Node: sets.List(tiers[i].Targets)[0], Tier: tiers[i].Name}
-			entry.Pod.Spec.NodeName = entry.Claim.Node
+			entry.Pod.Spec.NodeName, entry.Takes = entry.Claim.Node, state.Takes(entry.Pod)
 		}
 		f.entries = append(f.entries, entry)
 	}
@@ -266,7 +266,7 @@ func TestEachPodOfAGroupCountsUnderItsOwnPolicy(t *testing.T) {
 func TestAYoungerPodCountsWhereItIsMoving(t *testing.T) {
 	f, waitsAt := &fleet{Policy: parse("tiers: [{}, {maxPods: 1}]")}, placement.Place{Node: "a", Tier: "a"}
 	older := f.pod()
-	f.entries = WithSeniority(older, []*state.Entry{{Pod: older, Claim: waitsAt}, {Pod: f.pod(), Claim: waitsAt, Offer: placement.Place{Node: "b", Tier: "b"}}})
+	f.entries = WithSeniority(older, []*state.Entry{{Pod: older, Claim: waitsAt}, {Pod: f.pod(), Claim: waitsAt, Offer: placement.Place{Node: "b", Tier: "b"}, Takes: state.Takes(older)}})
 	if closed := f.plan(older)[1].Closed; closed.Code != reason.CapReached {
 		t.Errorf("the second tier is closed for %q", closed)
 	}
@@ -285,5 +285,28 @@ func TestACapHoldsThroughAResize(t *testing.T) {
 		if got := f.forbids(withCPU(entry.Pod, resize[1]), withCPU(entry.Pod, resize[0]), entry.Claim, f.entries, nodes); got.Given() != want {
 			t.Errorf("from %s to %s: got %q", resize[0], resize[1], got)
 		}
+	}
+}
+
+func TestAnExceededCapIsNothingToAPodThatTakesNoneOfIt(t *testing.T) {
+	f := &fleet{Policy: parse("tiers: [{}]")}
+	f.add(2)
+	f.Policy = parse("tiers: [{maxResources: {cpu: 1}}]")
+	pod := f.pod()
+	pod.Spec.Containers[0].Resources.Requests = nil
+	if closed := f.plan(pod)[0].Closed; closed.Given() {
+		t.Errorf("the tier is closed for %q", closed)
+	}
+}
+
+func TestTooManyPoliciesHoldBackTheirNamespace(t *testing.T) {
+	f := &fleet{Policy: parse("{podSelector: {matchLabels: {chooses: none}}, tiers: [{}]}")}
+	policies, pods := slices.Repeat([]*Policy{f.Policy}, maxPolicies+1), []*corev1.Pod{f.pod()}
+	if tiers := Plan(policies[1:], pods, nil, nodes); tiers != nil {
+		t.Errorf("at the limit, got %+v", tiers)
+	}
+	_, statuses := review(policies, nil, nodes)
+	if tiers := Plan(policies, pods, nil, nodes); tiers[0].Closed.Code != reason.TooManyPolicies || statuses[0].Conditions[0].Reason != "TooMany" {
+		t.Errorf("past it, got %+v and %+v", tiers, statuses[0])
 	}
 }

@@ -11,23 +11,30 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/state"
 )
 
 // review returns the deletion costs of a namespace's pods, and each policy's status.
 func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.UID]int, []v1alpha1.PlacementPolicyStatus) {
+	if len(policies) > maxPolicies {
+		entries = nil
+	}
 	chosen, rivals := map[*Policy][]*state.Entry{}, map[*Policy]sets.Set[*Policy]{}
+	for _, p := range policies {
+		rivals[p] = sets.New[*Policy]()
+	}
 	var contested []types.UID
 	for _, entry := range entries {
 		choosers := choosing(policies, entry.Pod)
-		for _, p := range choosers {
-			chosen[p] = append(chosen[p], entry)
-			if len(choosers) > 1 {
-				rivals[p] = rivals[p].Union(sets.New(choosers...)).Delete(p)
-				contested = append(contested, entry.Pod.UID)
+		for i, p := range choosers {
+			// One rival for each pod is enough to act on, and all would cost their number squared.
+			if chosen[p] = append(chosen[p], entry); len(choosers) > 1 {
+				rivals[p].Insert(choosers[(i+1)%len(choosers)])
 			}
+		}
+		if len(choosers) > 1 {
+			contested = append(contested, entry.Pod.UID)
 		}
 	}
 	costs := map[types.UID]int{}
@@ -36,7 +43,7 @@ func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.
 		if p.problem == nil {
 			maps.Copy(costs, p.costs(chosen[p], nodes))
 		}
-		statuses = append(statuses, p.status(chosen[p], rivals[p].UnsortedList(), nodes))
+		statuses = append(statuses, p.status(chosen[p], p.readiness(len(policies), rivals[p].UnsortedList(), nodes), nodes))
 	}
 	for _, uid := range contested {
 		delete(costs, uid)
@@ -44,9 +51,8 @@ func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.
 	return costs, statuses
 }
 
-// status counts the pods that the policy chooses. Rivals are the other policies
-// that choose any of them.
-func (p *Policy) status(entries []*state.Entry, rivals []*Policy, nodes Nodes) v1alpha1.PlacementPolicyStatus {
+// status counts the pods that the policy chooses.
+func (p *Policy) status(entries []*state.Entry, ready metav1.Condition, nodes Nodes) v1alpha1.PlacementPolicyStatus {
 	status := v1alpha1.PlacementPolicyStatus{Conditions: slices.Clone(p.Status.Conditions)}
 	for _, tier := range p.Spec.Tiers {
 		status.Tiers = append(status.Tiers, v1alpha1.TierStatus{Name: tier.Name})
@@ -63,38 +69,45 @@ func (p *Policy) status(entries []*state.Entry, rivals []*Policy, nodes Nodes) v
 		}
 	}
 
-	var counts, empty []string
-	for i, tier := range status.Tiers {
+	var counts []string
+	for _, tier := range status.Tiers {
 		counts = append(counts, fmt.Sprintf("%s=%d", tier.Name, tier.Pods))
-		if !p.selectsAny(i, nodes) {
-			empty = append(empty, tier.Name)
-		}
 	}
 	if status.OtherPods > 0 {
 		counts = append(counts, fmt.Sprintf("(%d elsewhere)", status.OtherPods))
 	}
 	status.Summary = strings.Join(counts, " ")
-
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: p.Generation}
-	switch {
-	case p.problem != nil:
-		ready.Reason, ready.Message = "Malformed", text.Truncate(p.problem.Error(), text.MaxMessage)
-	case len(rivals) > 0:
-		ready.Reason, ready.Message = "Overlapping", "some of its pods are also chosen by "+namesOf(rivals)+", and are not placed: narrow the podSelectors"
-	case len(empty) > 0:
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "EmptyTier", "no target matches the targetSelector of "+strings.Join(empty, ", ")
-	default:
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Applied", "the policy is in effect"
-	}
 	meta.SetStatusCondition(&status.Conditions, ready)
 	return status
 }
 
-func (p *Policy) selectsAny(tier int, nodes Nodes) bool {
-	for _, node := range nodes {
-		if p.targets[tier].Matches(node) {
-			return true
-		}
+// readiness takes the number of policies in the namespace, and others that choose any of this one's pods.
+func (p *Policy) readiness(policies int, rivals []*Policy, nodes Nodes) metav1.Condition {
+	switch {
+	case policies > maxPolicies:
+		return notReady(p, "TooMany", tooMany.String())
+	case p.problem != nil:
+		return notReady(p, "Malformed", wordsOf(p.problem))
+	case len(rivals) > 0:
+		return notReady(p, "Overlapping", "some of its pods are also chosen by "+namesOf(rivals)+", and are not placed: narrow the podSelectors")
+	default:
+		return applied(p, p.emptyTiers(nodes))
 	}
-	return false
+}
+
+func applied(policy metav1.Object, emptyTiers []string) metav1.Condition {
+	if len(emptyTiers) > 0 {
+		return ready(policy, "EmptyTier", "no target matches the targetSelector of "+strings.Join(emptyTiers, ", "))
+	}
+	return ready(policy, "Applied", "the policy is in effect")
+}
+
+func ready(policy metav1.Object, why, message string) metav1.Condition {
+	return metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: policy.GetGeneration(), Reason: why, Message: message}
+}
+
+func notReady(policy metav1.Object, why, message string) metav1.Condition {
+	condition := ready(policy, why, message)
+	condition.Status = metav1.ConditionFalse
+	return condition
 }

@@ -74,7 +74,7 @@ func (e *Explanation) headline() string {
 	case Unplaceable:
 		return "No target can take the pod: " + e.Words + "."
 	case Capped:
-		return "Waiting behind a policy's cap."
+		return "Waiting behind " + e.capper() + "."
 	case InLine:
 		return "Waiting in line, behind earlier pods that need the same kind of node."
 	case Offered:
@@ -106,6 +106,19 @@ func (e *Explanation) headline() string {
 	}
 }
 
+// capper says whose cap holds the pod.
+func (e *Explanation) capper() string {
+	for _, answer := range e.Answers {
+		switch {
+		case answer.Code == CapReached, answer.Code == ShareReached:
+			return "a cap of PlacementPolicy " + answer.Name
+		case answer.IsCap():
+			return "a cap of ClusterPlacementPolicy " + answer.Name
+		}
+	}
+	return "a cap"
+}
+
 func (p Place) String() string {
 	if p.Tier == "" {
 		return p.Target
@@ -126,6 +139,7 @@ var sentences = map[Code]string{
 	InNoTier:         "in no tier of PlacementPolicy {name}",
 	PoliciesOverlap:  "the PlacementPolicies {name} each choose this pod: narrow their podSelectors so that one does",
 	PolicyMalformed:  "PlacementPolicy {name} is malformed: {words}",
+	TooManyPolicies:  "the namespace has more than {words} PlacementPolicies: delete some",
 	Reserved:         "its room is being saved up for an earlier group",
 	ClusterLabels:    "its clusterLabels do not meet the pod's {words}",
 	WouldStartInPart: "only a part of the group would start there: {words}",

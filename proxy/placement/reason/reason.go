@@ -24,7 +24,7 @@ type Explanation struct {
 	// Policy is the PlacementPolicy that chooses the pod, and EmptyTiers those of its tiers that match no target.
 	Policy     string   `json:"policy,omitempty"`
 	EmptyTiers []string `json:"emptyTiers,omitempty"`
-	// ClusterPolicy is the ClusterPlacementPolicy that gives its namespace's tiers.
+	// ClusterPolicy is a ClusterPlacementPolicy of its namespace: the one that gives the tiers, if any does.
 	ClusterPolicy string `json:"clusterPolicy,omitempty"`
 	// Line is equal for the pods that need the same kind of node.
 	Line    string   `json:"line,omitempty"`
@@ -162,6 +162,7 @@ const (
 	InNoTier         Code = "InNoTier"         // Name is the policy.
 	PoliciesOverlap  Code = "PoliciesOverlap"  // Name lists the policies.
 	PolicyMalformed  Code = "PolicyMalformed"  // Name is the policy, and Words the fault.
+	TooManyPolicies  Code = "TooManyPolicies"  // Words are the limit.
 	Reserved         Code = "Reserved"
 	ClusterLabels    Code = "ClusterLabels"    // Words are the requirement that is not met.
 	PoolTooSmall     Code = "PoolTooSmall"     // Fit and Total
@@ -245,7 +246,9 @@ func (e *Explanation) Add(place Place, r Reason) {
 	size := len(r.Words) + len(r.Autoscaler)
 	for i, a := range e.Answers {
 		if a.Reason == r {
-			e.Answers[i].Places = append(e.Answers[i].Places, place)
+			if !slices.Contains(a.Places, place) {
+				e.Answers[i].Places = append(a.Places, place)
+			}
 			return
 		}
 		size += len(a.Words) + len(a.Autoscaler)

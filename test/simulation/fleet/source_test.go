@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -31,10 +32,12 @@ type source struct {
 	made       int
 	jobs       []*indexedJob
 	stopLeader func()
+	// namespaces holds that of each pod.
+	namespaces map[string]string
 }
 
 func newSource(w *world) *source {
-	s := &source{Cluster: w.addCluster("source"), w: w, stopLeader: func() {}}
+	s := &source{Cluster: w.addCluster("source"), w: w, stopLeader: func() {}, namespaces: map[string]string{}}
 	s.Admit = func(pod *corev1.Pod) error {
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
 			Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(toleration.Seconds())),
@@ -82,6 +85,8 @@ type job struct {
 	only string
 	// scheduler is the one that its pods name, or "".
 	scheduler string
+	// namespace is for plain pods that are not in the usual one.
+	namespace string
 }
 
 const urgent, gangScheduler = "urgent", "gangs"
@@ -93,7 +98,7 @@ func (j job) template() *corev1.Pod {
 	template := &corev1.Pod{Spec: corev1.PodSpec{SchedulerName: j.scheduler, Containers: []corev1.Container{{
 		Name: "main", Image: "example.com/main:1", Resources: corev1.ResourceRequirements{Limits: gpus(int64(max(j.gpus, 1)))},
 	}}}}
-	template.Namespace, template.Annotations = namespace, map[string]string{v1alpha1.ElectAnnotation: "", durationAnnotation: j.duration.String()}
+	template.Namespace, template.Annotations = cmp.Or(j.namespace, namespace), map[string]string{v1alpha1.ElectAnnotation: "", durationAnnotation: j.duration.String()}
 	if j.duration > 0 {
 		template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	}
@@ -133,18 +138,23 @@ func (s *source) submit(j job) (created []string) {
 func (s *source) create(pod *corev1.Pod) (name string) {
 	s.made++
 	pod.Name = fmt.Sprintf("pod-%05d", s.made)
+	s.namespaces[pod.Name] = pod.Namespace
 	return apiserver.Create(s.Cluster, pod).Name
+}
+
+func (s *source) podNamed(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespaces[name], Name: name}}
 }
 
 func (s *source) remove(pods ...string) {
 	for _, name := range pods {
-		apiserver.Delete(s.Cluster, &corev1.Pod{ObjectMeta: inTeam(name)}, nil)
+		apiserver.Delete(s.Cluster, s.podNamed(name), nil)
 	}
 }
 
 // pod returns nil if there is none.
 func (s *source) pod(name string) *corev1.Pod {
-	pod, _ := apiserver.Get(s.Cluster, &corev1.Pod{ObjectMeta: inTeam(name)})
+	pod, _ := apiserver.Get(s.Cluster, s.podNamed(name))
 	return pod
 }
 
