@@ -231,3 +231,25 @@ func TestGroupsStayWholeThroughFaults(t *testing.T) {
 		w.until(12*time.Hour, "all are done", func() bool { return len(w.source.jobs) == 0 })
 	})
 }
+
+func TestANewGroupOfTheSameNameStartsAfresh(t *testing.T) {
+	each(t, 2, func(w *world) {
+		submit := func() (pods []string) {
+			for range 2 {
+				pod := job{}.template()
+				pod.Labels, pod.Annotations[v1alpha1.GroupSizeAnnotation] = map[string]string{v1alpha1.GroupLabel: "workers"}, "2"
+				pods = append(pods, w.source.create(pod))
+			}
+			return pods
+		}
+		pods := submit()
+		w.until(5*time.Second, "it waits for a node", func() bool { return len(w.targets[0].unbound) == 2 })
+		w.source.remove(pods...)
+		w.targets[1].addNodes(1)
+		w.pass(3 * time.Second)
+		pods = submit()
+		if w.until(10*time.Second, "the next starts", w.haveStarted(pods...)); w.candidacies[pods[0]] != 1 {
+			w.Error("it was first offered where the last one was")
+		}
+	})
+}
