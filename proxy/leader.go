@@ -25,6 +25,7 @@ import (
 	"outrigger.dev/outrigger/proxy/dispatch"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/fleet/targets"
+	"outrigger.dev/outrigger/proxy/fleetsummary"
 	"outrigger.dev/outrigger/proxy/follow"
 	"outrigger.dev/outrigger/proxy/follow/devices"
 	"outrigger.dev/outrigger/proxy/follow/volume"
@@ -127,7 +128,14 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err := l.addScheduler(ctx, mgr, cluster, cfg, podgroup.NewCache(ctx, following.Dynamic)); err != nil {
 		return err
 	}
-	l.others = append(l.others, l.dispatcher, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
+	summaries, err := fleetsummary.New(ctx, fleetsummary.Options{
+		Client: mgr.GetClient(), Cache: mgr.GetCache(), Informers: l.pods.Informers, State: l.state, Governing: l.policies.Governing,
+		Allows: l.policies.Allows,
+	})
+	if err != nil {
+		return err
+	}
+	l.others = append(l.others, l.dispatcher, summaries, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.state)
 		if err != nil {
