@@ -44,6 +44,10 @@ func (s *Scheduler) filter(ctx context.Context, c *cycle) *fwk.Status {
 		status := c.profile.RunFilterPlugins(ctx, c.state, c.effective, node)
 		if status.IsRejected() {
 			target.RuledOut = reason.Reason{Code: reason.RuledOut, Words: status.Message()}
+			// The operator's doing must not pass for the pod's own constraints.
+			if target.Barred.Code == reason.Cordoned {
+				target.RuledOut = target.Barred
+			}
 			c.rejectors.Insert(status.Plugin())
 		} else if !status.IsSuccess() {
 			return status

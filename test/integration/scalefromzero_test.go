@@ -84,7 +84,7 @@ func TestCandidateSurvivesSchedulingCyclesAndARestart(t *testing.T) {
 	cordonAndBack := func() {
 		node := f.VirtualNode(three)
 		f.Edit(f.Source, node, func() { node.Spec.Unschedulable = true })
-		f.AwaitMessage(pod, three.Name+": virtual node(s) were unschedulable")
+		f.AwaitMessage(pod, three.Name+": its virtual node is cordoned")
 		f.Edit(f.Source, node, func() { node.Spec.Unschedulable = false })
 		f.AwaitMessage(pod, three.Name+": virtual node(s) didn't match")
 	}
