@@ -171,7 +171,8 @@ func (d *decider) answerOf(attempt *Attempt, o *option) reason.Reason {
 	case answer.NominatedNodeName != "":
 		r.Code, r.Name = reason.Preempting, answer.NominatedNodeName
 	case answer.ScaleUp != nil:
-		r.Autoscaler = answer.ScaleUp.Message
+		r.Autoscaler, r.AtLimit = answer.ScaleUp.Message, answer.ScaleUp.AtLimit
+		r.Ordered = attempt.autoscalerSays(v1alpha1.ScaleUpScaling) || d.hasOrdered(o)
 	}
 	r.TimedOut = !d.now.Before(attempt.Deadline)
 	return r

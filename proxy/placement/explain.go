@@ -29,6 +29,9 @@ func (d *decider) explain(best *option, yields bool) {
 	if awaits == reason.ScaleUp || awaits == reason.InTarget {
 		e.Until = metav1.NewTime(d.claim.Deadline.Truncate(time.Second))
 	}
+	if awaits != reason.InLine {
+		e.Shortage = d.shortage()
+	}
 	for i := range d.unit.Tiers {
 		tier := &d.unit.Tiers[i]
 		e.Policy = cmp.Or(e.Policy, tier.Policy)

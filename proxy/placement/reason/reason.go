@@ -29,6 +29,8 @@ type Explanation struct {
 	// Line is equal for the pods that need the same kind of node.
 	Line    string   `json:"line,omitempty"`
 	Answers []Answer `json:"answers,omitempty"`
+	// Shortage is set once no place that is open to the pod is expected to have a node for it. Those in line have none.
+	Shortage Shortage `json:"shortage,omitempty"`
 	// NotOnNodes is a label of a Target that the pod looks for on that target's nodes, which lack it.
 	NotOnNodes TargetLabel `json:"notOnNodes,omitzero"`
 }
@@ -73,6 +75,18 @@ const (
 	Survivors Awaits = "Survivors"
 	// Members means that its group has too few pods.
 	Members Awaits = "Members"
+)
+
+// Shortage is why no node is to be expected for a pod.
+type Shortage string
+
+const (
+	// OutOfStock means that a pool which would suit the pod has failed to grow, and no other can.
+	OutOfStock Shortage = "OutOfStock"
+	// Full means that the pools which would suit it are as large as they may be.
+	Full Shortage = "Full"
+	// NoSuchNode means that nothing shows a node, present or to come, that would suit it.
+	NoSuchNode Shortage = "NoSuchNode"
 )
 
 // Place is a target, by the name that its user gave it, and the tier that it is in.
@@ -132,6 +146,9 @@ type Reason struct {
 	TimedOut   bool   `json:"timedOut,omitempty"`
 	// Cap is the cap of a ClusterPlacementPolicy that is reached.
 	Cap Cap `json:"cap,omitzero"`
+	// AtLimit is set if that autoscaler says that the pool is as large as it may be, and Ordered once it has tried to buy such a node.
+	AtLimit bool `json:"atLimit,omitempty"`
+	Ordered bool `json:"ordered,omitempty"`
 	// Fit of a group's Total pods have room.
 	Fit   int64 `json:"fit,omitempty"`
 	Total int64 `json:"total,omitempty"`
@@ -189,7 +206,7 @@ const (
 	GroupNotHeld  Code = "GangNotHeld"
 	NoScheduler   Code = "NoScheduler"   // Name is the scheduler.
 	Refused       Code = "Refused"       // Words
-	Unschedulable Code = "Unschedulable" // Words, Autoscaler and TimedOut
+	Unschedulable Code = "Unschedulable" // Words, Autoscaler, TimedOut, AtLimit and Ordered
 	Preempting    Code = "Preempting"    // Words and TimedOut. Name is the node.
 	Queued        Code = "Queued"        // Words and TimedOut
 	GroupGivenUp  Code = "GroupGivenUp"
@@ -223,6 +240,16 @@ func (r Reason) IsCap() bool {
 var transient = []Code{
 	NoAnswer, NoVerdict, Unschedulable, Preempting, Queued, NoNodes, NoNodeMatch, Insufficient, TooFewFit, RoomPromised, RoomTaken, MayHaveRoom, LaterTier, Reserved,
 	PoolTooSmall, WouldStartInPart,
+}
+
+// At returns the reason for a place, or the zero value.
+func (e *Explanation) At(place Place) Reason {
+	for _, answer := range e.Answers {
+		if slices.Contains(answer.Places, place) {
+			return answer.Reason
+		}
+	}
+	return Reason{}
 }
 
 // OutdatedBy reports whether an explanation names an obstacle that a later one shows to be gone.
