@@ -76,6 +76,7 @@ type Dispatcher struct {
 	runtimeClasses  nodelisters.RuntimeClassLister
 	queue           *worker.Queue[cache.ObjectName]
 	echo            echo.Tracker
+	notices         *notices
 	// podsSeen is done once the state has every pod.
 	podsSeen cache.DoneChecker
 	// started is closed when this replica leads. Until then, facts only enter the state.
@@ -98,6 +99,7 @@ func New(options Options) (*Dispatcher, error) {
 		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
 		queue:           worker.NewQueue[cache.ObjectName]("proxy pods"),
 		echo:            echo.NewTracker(),
+		notices:         newNotices(),
 		started:         make(chan struct{}),
 		lanes:           map[string]*lane{},
 	}
@@ -114,9 +116,10 @@ func (d *Dispatcher) WaitForPods(ctx context.Context) bool {
 
 // Start writes to proxy pods until ctx ends.
 func (d *Dispatcher) Start(ctx context.Context) error {
-	metrics.Lead(d.countWaiting)
+	metrics.Lead(d.listWaiting)
 	close(d.started)
 	go d.resume(ctx)
+	go d.sendNotices(ctx)
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
 }

@@ -40,12 +40,7 @@ func homeFrom(target *fleet.State, node *corev1.Node, namespace *corev1.Namespac
 		return protocol.Home{WrittenOff: deleted}
 	}
 
-	home := protocol.Home{Draining: target.Draining()}
-	// The taint keeps the time across a restart. It is not proof by itself,
-	// because the target may have come back while Outrigger was down.
-	if taint := findTaint(node, v1alpha1.UnreachableTaintKey); taint != nil && taint.TimeAdded != nil && !target.FailingSince.IsZero() {
-		home.SilentSince = taint.TimeAdded.Time
-	}
+	home := protocol.Home{Draining: target.Draining(), SilentSince: silentSince(target, node)}
 	silent, drained := !home.SilentSince.IsZero(), now.Sub(target.DrainingSince)
 	home.Mute = silent || target.Agentless()
 	home.Hurry = home.Draining && drained >= drainTimeout/2
@@ -59,6 +54,16 @@ func homeFrom(target *fleet.State, node *corev1.Node, namespace *corev1.Namespac
 		home.WrittenOff = &protocol.Cause{Reason: protocol.ReasonTargetUnreachable, Message: "the namespace was deleted while the target did not answer" + mayRun}
 	}
 	return home
+}
+
+// silentSince returns zero unless a target is silent. The taint keeps the time across a restart. It is not
+// proof by itself, because the target may have come back while Outrigger was down.
+func silentSince(target *fleet.State, node *corev1.Node) time.Time {
+	taint := findTaint(node, v1alpha1.UnreachableTaintKey)
+	if taint == nil || taint.TimeAdded == nil || target == nil || target.FailingSince.IsZero() {
+		return time.Time{}
+	}
+	return taint.TimeAdded.Time
 }
 
 func findTaint(node *corev1.Node, key string) *corev1.Taint {

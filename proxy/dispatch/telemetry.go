@@ -29,7 +29,7 @@ func offerEnded(v protocol.View, node, chaperon, outcome string) {
 		since = claim.Since.Time
 	}
 	if seen := v.Find(node, chaperon); outcome == metrics.OutcomeBound && seen != nil && seen.Status.Phase == v1alpha1.ChaperonWaiting {
-		metrics.ScaleUp.WithLabelValues(node).Observe(v.Now.Sub(since).Seconds())
+		metrics.ScaleUpDuration.WithLabelValues(node).Observe(v.Now.Sub(since).Seconds())
 	}
 	tracing.Record(&v.Pod.ObjectMeta, tracing.Span{Name: "offer", Since: since, Target: node, Outcome: outcome})
 }
@@ -52,38 +52,42 @@ func stepTaken(v protocol.View, step protocol.PodStep) {
 	}
 }
 
-// countWaiting counts the pending pods by what they wait for.
-func (d *Dispatcher) countWaiting() map[string]int {
-	counts := map[string]int{"Answer": 0, "ScaleUp": 0, "Preemption": 0, "Queue": 0, "Line": 0, "UnreachableTarget": 0, "NoTarget": 0}
+// listWaiting returns the pending pods that no gate holds back.
+func (d *Dispatcher) listWaiting() (pods []metrics.Waiting) {
 	for _, pod := range d.indexed(byPending, "") {
-		if len(pod.Spec.SchedulingGates) == 0 {
-			counts[awaited(d.State.View(cache.MetaObjectToName(pod), time.Now()))]++
+		v := d.State.View(cache.MetaObjectToName(pod), time.Now())
+		if !protocol.Pending(v.Pod) || len(v.Pod.Spec.SchedulingGates) > 0 {
+			continue
 		}
+		if v.Explanation == nil {
+			v.Explanation = protocol.ExplanationOf(v.Pod) // An earlier leader may have written it.
+		}
+		pods = append(pods, metrics.Waiting{Pod: v.Pod, Awaits: awaited(v), Explanation: v.Explanation})
 	}
-	return counts
+	return pods
 }
 
-func awaited(v protocol.View) string {
+func awaited(v protocol.View) metrics.Reason {
 	claim := protocol.ClaimOf(v.Pod)
 	if claim == nil && v.Offer == nil && protocol.Awaits(&v.Pod.Status) == reason.InLine {
-		return "Line"
+		return metrics.Line
 	}
 	if claim == nil && v.Offer == nil {
-		return "NoTarget"
+		return metrics.NoTarget
 	}
 	if claim == nil {
-		return "Answer"
+		return metrics.Answer
 	}
 	switch chaperon := v.Claimed(claim); {
 	case chaperon == nil:
-		return "UnreachableTarget"
+		return metrics.UnreachableTarget
 	case chaperon.Status.Phase != v1alpha1.ChaperonWaiting:
-		return "Answer"
+		return metrics.Answer
 	case chaperon.Status.Reason == v1alpha1.ReasonPreempting:
-		return "Preemption"
+		return metrics.Preemption
 	case chaperon.Status.Reason == v1alpha1.ReasonGated:
-		return "Queue"
+		return metrics.Queue
 	default:
-		return "ScaleUp"
+		return metrics.ScaleUp
 	}
 }

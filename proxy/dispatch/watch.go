@@ -82,6 +82,7 @@ func (d *Dispatcher) targetChanged(before, after *fleet.State) {
 
 // revisit looks again at every pod that has to do with a target.
 func (d *Dispatcher) revisit(node string) {
+	d.noteSilence(node)
 	for _, name := range d.namesAt(node) {
 		d.State.PodSeen(name)
 	}

@@ -1,5 +1,5 @@
 // Package metrics defines the source's Prometheus metrics. Their names and labels are a
-// promise. The label target is a virtual node, and every other has a fixed set of values.
+// promise. The label target is a virtual node, pod_namespace is bounded, and every other has a fixed set of values.
 package metrics
 
 import (
@@ -21,8 +21,8 @@ var (
 	Placement = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "outrigger_placement_duration_seconds", Help: "Time from a pod's creation to its binding.", Buckets: buckets,
 	}, []string{"waited"})
-	// ScaleUp is by target.
-	ScaleUp = factory.NewHistogramVec(prometheus.HistogramOpts{
+	// ScaleUpDuration is by target.
+	ScaleUpDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "outrigger_scale_up_duration_seconds", Help: "Time that a candidate waited in the target that then bound it.", Buckets: buckets,
 	}, []string{"target"})
 	// Offers is by target and outcome.
@@ -54,7 +54,7 @@ var Outcomes = []string{
 
 // Expect starts a target's series at zero. A rate would miss the event that a series began with.
 func Expect(target string) {
-	ScaleUp.WithLabelValues(target)
+	ScaleUpDuration.WithLabelValues(target)
 	for _, outcome := range Outcomes {
 		Offers.WithLabelValues(target, outcome)
 	}
@@ -62,21 +62,21 @@ func Expect(target string) {
 	Placement.WithLabelValues("false")
 }
 
-// countWaiting is nil unless this replica leads.
-var countWaiting atomic.Pointer[func() map[string]int]
+// listWaiting is nil unless this replica leads.
+var listWaiting atomic.Pointer[func() []Waiting]
 
 func init() {
 	ctrlmetrics.Registry.MustRegister(gauges{})
 }
 
-// Lead shows the gauges, and has count called at each scrape.
-func Lead(count func() map[string]int) {
-	countWaiting.Store(&count)
+// Lead shows the gauges, and has list called at each scrape.
+func Lead(list func() []Waiting) {
+	listWaiting.Store(&list)
 }
 
 // StepDown hides the gauges, and forgets what they said.
 func StepDown() {
-	countWaiting.Store(nil)
+	listWaiting.Store(nil)
 	TargetReady.Reset()
 	RoundTrip.Reset()
 }
@@ -85,26 +85,35 @@ func StepDown() {
 type gauges struct{}
 
 func (gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- waiting
+	for _, description := range []*prometheus.Desc{waiting, backlogPods, backlogGPUs, backlogAge} {
+		descriptions <- description
+	}
 	TargetReady.Describe(descriptions)
 	RoundTrip.Describe(descriptions)
 }
 
 func (gauges) Collect(metrics chan<- prometheus.Metric) {
-	count := countWaiting.Load()
-	if count == nil {
+	list := listWaiting.Load()
+	if list == nil {
 		return
 	}
 	TargetReady.Collect(metrics)
 	RoundTrip.Collect(metrics)
-	for reason, pods := range (*count)() {
-		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pods), reason)
+	pods := (*list)()
+	// These are there even at zero, as their absence tells that nobody leads.
+	counts := map[Reason]float64{Answer: 0, ScaleUp: 0, Preemption: 0, Queue: 0, Line: 0, UnreachableTarget: 0, NoTarget: 0}
+	for _, pod := range pods {
+		counts[pod.Awaits]++
 	}
+	for reason, count := range counts {
+		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, count, string(reason))
+	}
+	collectBacklog(metrics, pods)
 }
 
 // Forget drops the series of a target that is gone.
 func Forget(target string) {
-	for _, vector := range []*prometheus.MetricVec{ScaleUp.MetricVec, Offers.MetricVec, TargetReady.MetricVec, RoundTrip.MetricVec} {
+	for _, vector := range []*prometheus.MetricVec{ScaleUpDuration.MetricVec, Offers.MetricVec, TargetReady.MetricVec, RoundTrip.MetricVec} {
 		vector.DeletePartialMatch(prometheus.Labels{"target": target})
 	}
 }

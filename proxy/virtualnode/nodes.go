@@ -56,12 +56,14 @@ func New(ctx context.Context, clientset kubernetes.Interface, lister corelisters
 	}
 }
 
-// Outcome says when to call Sync again.
+// Outcome says what Sync has changed, and when to call it again.
 type Outcome struct {
 	// Current is false while the status is being written, in the background.
 	Current bool
 	// RecheckIn, unless it is zero, is when a small loss of room falls due.
 	RecheckIn time.Duration
+	// Turned is the node, if it has just gained or lost the taint of a silent target. It is set despite an error too.
+	Turned *corev1.Node
 }
 
 // Sync makes a target's node exist and look as it should.
@@ -86,8 +88,12 @@ func (n *Nodes) Sync(ctx context.Context, target *Target) (outcome Outcome, err 
 		updated.Finalizers = append(updated.Finalizers, finalizer)
 	}
 	if !equality.Semantic.DeepEqual(node, updated) {
+		turns := showsSilence(node) != showsSilence(updated)
 		if node, err = n.client.CoreV1().Nodes().Update(ctx, updated, metav1.UpdateOptions{}); err != nil {
 			return outcome, err
+		}
+		if turns {
+			outcome.Turned = node
 		}
 	}
 	description := target.describe(node, now)
@@ -96,6 +102,10 @@ func (n *Nodes) Sync(ctx context.Context, target *Target) (outcome Outcome, err 
 	}
 	outcome.Current, err = n.describe(node, description, now)
 	return outcome, err
+}
+
+func showsSilence(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1alpha1.UnreachableTaintKey })
 }
 
 // putOffDrift keeps the last allocatable in a description for a while, if the new one is

@@ -75,6 +75,9 @@ func TestSilentTarget(t *testing.T) {
 		return fixture.Want(status[corev1.NodeReady] == "True" && status["outrigger.dev/TargetReachable"] == "False", "it has %v", status)
 	})
 
+	f.AwaitEvent(stays, "TargetSilent", "The target behind "+node.Name+" is silent")
+	awaitTargetEvents(f, "TargetSilent", node, f.ClusterTarget(one))
+
 	awaitTerminating(f, evicted)
 	awaitDisrupted(f, givesUp, "TargetUnreachable")
 	f.AwaitMessage(waits, "Waiting for "+one.Name+", which may have started the pod")
@@ -88,12 +91,25 @@ func TestSilentTarget(t *testing.T) {
 
 	heal()
 	awaitTaint(f, node, v1alpha1.UnreachableTaintKey, false)
+	awaitTargetEvents(f, "TargetBack", node, f.ClusterTarget(one))
 	f.AwaitRunningIn(waits, one)
 	f.AwaitGone(f.Source, evicted)
 	f.AwaitGone(one, evictedDelegate)
 	f.AwaitGone(one, forcedDelegate)
 	f.Eventually("the pod that was given up is stopped", func() error { return fixture.Want(len(f.Copies(givesUp, one)) == 0, "it is still there") })
 	stillRuns(f, stays, one, delegate)
+}
+
+// awaitTargetEvents is for objects that have no namespace.
+func awaitTargetEvents(f *fixture.Fixture, reason string, objects ...client.Object) {
+	f.Helper()
+	for _, object := range objects {
+		f.Eventually(object.GetName()+" has the event "+reason, func() error {
+			var list corev1.EventList
+			f.Must(f.Source.Client.List(f.Ctx, &list, client.MatchingFields{"involvedObject.name": object.GetName(), "reason": reason}))
+			return fixture.Want(len(list.Items) > 0, "it has none")
+		})
+	}
 }
 
 // preferringOf limits a pod to two targets, and prefers the first.

@@ -35,7 +35,11 @@ func TestAScaleUpIsTracedAndMeasured(t *testing.T) {
 	f := fixture.New(t, shared)
 	pod := f.Submit("pod", f.NeedsDevice())
 	target, _ := f.AwaitCandidate(pod)
-	f.Eventually("it is counted", func() error { return fixture.Contains(scrape(f), `outrigger_waiting_pods{reason="ScaleUp"} 1`) })
+	var whileWaiting string
+	f.Eventually("it is counted", func() error {
+		whileWaiting = scrape(f)
+		return fixture.Contains(whileWaiting, `outrigger_waiting_pods{reason="ScaleUp"} 1`, fmt.Sprintf(`outrigger_backlog_pods{pod_namespace=%q,reason="ScaleUp"} 1`, f.Namespace))
+	})
 	f.AddDevices(target, 1)
 	f.AwaitRunningIn(pod, target)
 
@@ -64,7 +68,7 @@ func TestAScaleUpIsTracedAndMeasured(t *testing.T) {
 			t.Errorf("%s uses no metric", path)
 		}
 		for _, name := range used {
-			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(metrics) {
+			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(whileWaiting + metrics) {
 				t.Errorf("%s uses %s, which does not exist", path, name)
 			}
 		}

@@ -89,7 +89,9 @@ func (r *Controller) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	}
 
 	problem := state.NotReady()
-	synced, err := r.Nodes.Sync(ctx, r.describe(target, state, now))
+	described := r.describe(target, state, now)
+	synced, err := r.Nodes.Sync(ctx, described)
+	r.announce(target, described, synced.Turned)
 	switch {
 	case errors.Is(err, virtualnode.ErrNameTaken):
 		problem = &fleet.Problem{Reason: reasonNodeNameTaken, Message: err.Error() + ": give the target another name"}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,6 +40,7 @@ type Options struct {
 	Dispatcher *dispatch.Dispatcher
 	State      *state.State
 	Nodes      *virtualnode.Nodes
+	Recorder   events.EventRecorder
 	// NodeInformer shows the virtual nodes.
 	NodeInformer cache.SharedIndexInformer
 	// Synced is closed when that cache, and the dispatcher's, are complete.
