@@ -171,6 +171,18 @@ bin/kubernetes-%:
 	trap 'rm -rf $@' EXIT; trap 'exit 130' INT TERM; \
 	micromamba create -q -y -p '$(CURDIR)/$@' -c conda-forge 'kubernetes-server=$*' && trap - EXIT
 
+.PHONY: test-alerts
+test-alerts: bin/promtool ## Run Prometheus' rule engine on the simulator's metrics, with the chart's alerts and dashboard
+	go test -count=1 ./test/simulation/fleet -run '^TestAlerts$$' -promtool '$(CURDIR)/bin/promtool'
+
+# conda-forge's Prometheus lacks it. Debian's package is only unpacked, which needs no root and starts no service.
+bin/promtool:
+	@mkdir -p bin && if installed=$$(command -v promtool); then ln -sf "$$installed" $@; exit; fi; \
+	command -v apt-get >/dev/null || { echo "This needs promtool: put it on the PATH, or at $@."; exit 1; }; \
+	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && cd "$$dir" && \
+	{ apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus || { echo "Run apt-get update, or put promtool on the PATH."; exit 1; }; } && \
+	dpkg-deb --extract ./*.deb . && install usr/bin/promtool '$(CURDIR)/$@'
+
 # The detector needs cgo, and so a C compiler. The lab fails a suite whose programs report a race.
 .PHONY: race
 race: build ## Run the unit tests, and a lab suite whose programs are built with the race detector

@@ -14,14 +14,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.target }} takes no pods. `kubectl outrigger status` says why."
+      # The window bridges a change of leader, and of the pod at the head of a line.
+      - alert: OutriggerOutOfStock
+        expr: sum(max by (pod_namespace) (max_over_time(outrigger_backlog_pods{reason="OutOfStock"}[5m]))) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} pods wait for nodes that no target has been able to add. `kubectl outrigger queue -A` lists them."
+      # What a team has brought on itself, such as its cap, has other reasons.
       - alert: OutriggerPodsHaveNowhereToGo
-        expr: sum by (reason) (outrigger_waiting_pods{reason=~"NoTarget|UnreachableTarget"}) > 0
+        expr: sum by (reason) (max by (pod_namespace, reason) (max_over_time(outrigger_backlog_pods{reason=~"NoTarget|UnreachableTarget"}[2m]))) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} pods wait with {{ $labels.reason }}. Run `kubectl outrigger explain` on one."
+      # If the pods that no target admits are all of one namespace, the refusals are taken to be its own doing.
       - alert: OutriggerTargetRefusesPods
-        expr: sum by (target) (rate(outrigger_offers_total{outcome=~"Refused|Unanswered"}[15m])) / sum by (target) (rate(outrigger_offers_total[15m])) > 0.5
+        expr: |
+          sum by (target) (
+            rate(outrigger_offers_total{outcome="Unanswered"}[15m])
+            or (
+              rate(outrigger_offers_total{outcome="Refused"}[15m])
+              unless on () count(count by (pod_namespace) (max_over_time(outrigger_backlog_pods{reason="Refused"}[15m]))) == 1
+            )
+          ) / sum by (target) (rate(outrigger_offers_total[15m])) > 0.5
         for: 30m
         labels: {severity: warning}
         annotations:

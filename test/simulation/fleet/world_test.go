@@ -78,6 +78,11 @@ type world struct {
 // each runs a scenario once for each seed. Its targets have no nodes, and their autoscalers may add ten of 8 GPUs.
 func each(t *testing.T, targets int, scenario func(w *world)) {
 	t.Parallel()
+	alone(t, targets, scenario)
+}
+
+// alone is for a scenario that reads the metrics, which all runs in a process share.
+func alone(t *testing.T, targets int, scenario func(w *world)) {
 	for seed := uint64(1); seed <= *seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
