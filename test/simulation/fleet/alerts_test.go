@@ -101,6 +101,13 @@ func TestAlerts(t *testing.T) {
 			p.isQuiet(40)
 			p.counts(byReason{metrics.Capped: 6})
 		},
+		"a team at the platform's cap": func(p *prometheus) {
+			p.addTeams()
+			p.limit("vision", ofVision+", maxResources: {nvidia.com/gpu: 4}")
+			p.source.submit(job{pods: 10})
+			p.isQuiet(30)
+			p.counts(byReason{metrics.Capped: 6})
+		},
 		"pods that fit nowhere": func(p *prometheus) {
 			p.declareNoPools()
 			p.source.submit(job{pods: 1, only: "missing"})
