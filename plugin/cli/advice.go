@@ -86,6 +86,7 @@ var adviceByCode = map[reason.Code]remedy{
 	reason.ShareReached:    aboutPolicy("change the weights or the strategy, unless the pod can wait for the other tiers to fill"),
 	reason.PoliciesOverlap: aboutPolicy("narrow the podSelectors, so that only one chooses this pod"),
 	reason.PolicyMalformed: aboutPolicy("correct the one that is malformed"),
+	reason.TooManyPolicies: aboutPolicy("delete or merge some of them"),
 	reason.NoScheduler: either(operate, "Start that scheduler in the target, or correct the pod's or the Target's schedulerName.",
 		"Correct the pod's schedulerName, or ask your platform team to start that scheduler in the target."),
 	reason.Queued:      forAnyone("The target's queue has not admitted the pod. Ask it why."),

@@ -63,6 +63,7 @@ func TestAdviceFitsTheCause(t *testing.T) {
 		{[]reason.Code{reason.InNoTier}, tenant, "add a tier"},
 		{[]reason.Code{reason.CapReached, reason.InNoTier}, tenant, "raise the cap"},
 		{[]reason.Code{reason.ClusterCapReached, reason.KeptForOthers}, tenant, "Only your platform team can raise it"},
+		{[]reason.Code{reason.TooManyPolicies}, tenant, "delete or merge"},
 		{[]reason.Code{reason.ClusterCapTooSmall}, tenant, "waiting will not help"},
 		{[]reason.Code{reason.TargetNotAdmitted}, platform, "admitNamespacedTargets"},
 	} {

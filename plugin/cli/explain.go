@@ -40,7 +40,7 @@ type Explanation struct {
 	// Policy and Tier are those by which the pod was placed, or waits.
 	Policy string `json:"policy,omitempty"`
 	Tier   string `json:"tier,omitempty"`
-	// ClusterPolicy is the ClusterPlacementPolicy that gives the tiers of a pod that waits.
+	// ClusterPolicy is, for a pod that waits, a ClusterPlacementPolicy of its namespace: the one that gives the tiers, if any does.
 	ClusterPolicy string `json:"clusterPolicy,omitempty"`
 	// Silence is set while the pod's target is silent. Phase is then the last that was heard.
 	Silence *Silence `json:"silence,omitempty"`
@@ -229,7 +229,7 @@ func (e *Explanation) Print(t *Terminal) {
 		t.printf("It is in tier %s.", e.Tier)
 	}
 	if e.ClusterPolicy != "" {
-		t.printf("ClusterPlacementPolicy %s gives its namespace's tiers.", e.ClusterPolicy)
+		t.printf("ClusterPlacementPolicy %s applies to its namespace.", e.ClusterPolicy)
 	}
 	if len(e.StandIns) > 0 {
 		t.printf("It uses %s's own %s.", e.Target, strings.Join(e.StandIns, ", "))
