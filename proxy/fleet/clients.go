@@ -28,13 +28,15 @@ type clients struct {
 	http      *http.Client
 	// throttledAt is when the target last answered 429.
 	throttledAt atomic.Pointer[time.Time]
+	// endSession ends the session that uses these clients.
+	endSession atomic.Pointer[context.CancelCauseFunc]
 }
 
 func newDialer() *connrotation.Dialer {
 	return connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
 }
 
-func newClients(base *rest.Config, wrap transport.WrapperFunc) (*clients, error) {
+func newClients(base *rest.Config, wrap transport.WrapperFunc, limits limits) (*clients, error) {
 	c := &clients{dialer: newDialer()}
 	config := rest.CopyConfig(base)
 	config.Dial = c.dialer.DialContext
@@ -48,12 +50,20 @@ func newClients(base *rest.Config, wrap transport.WrapperFunc) (*clients, error)
 	if err != nil {
 		return nil, err
 	}
+	// Not in the config, from which streams are made: those are passed on, and may be endless.
+	httpClient.Transport = limits.transport(httpClient.Transport, c.fail)
 	c.config, c.http = rest.CopyConfig(config), httpClient
 	if c.leases, err = coordinationclient.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
 	c.outrigger, err = apiclient.New(config, httpClient)
 	return c, err
+}
+
+func (c *clients) fail(cause error) {
+	if end := c.endSession.Load(); end != nil {
+		(*end)(cause)
+	}
 }
 
 // isKubernetes tells an API server's 404 from that of a gateway whose cluster is gone.

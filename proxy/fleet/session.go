@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +29,8 @@ import (
 const (
 	minReconnect = 250 * time.Millisecond
 	maxReconnect = 4 * time.Second
+	// costlyReconnect is for a target that sends too much, which each attempt has to read.
+	costlyReconnect = 30 * time.Second
 )
 
 // Session is one unbroken period of contact with a target. Any failure ends it,
@@ -43,6 +46,8 @@ type Session struct {
 	fleet   *Fleet
 	target  *target
 	clients *clients
+	// kept is how much of its budget the session's informers hold.
+	kept atomic.Int64
 }
 
 // SessionHandler works with a target while there is a session.
@@ -103,7 +108,7 @@ func (s *Session) update(edit func(State) State) {
 // connect runs one session after another until ctx ends.
 func (f *Fleet) connect(ctx context.Context, t *target, config *rest.Config) {
 	node := f.stateOf(t).Node
-	clients, err := newClients(config, f.wrap)
+	clients, err := newClients(config, f.wrap, f.stateOf(t).limits())
 	if err != nil {
 		f.update(t, func(s State) State {
 			return s.failed(&Problem{ReasonInvalidKubeconfig, "the kubeconfig cannot be used: " + err.Error()}, time.Now())
@@ -120,6 +125,9 @@ func (f *Fleet) connect(ctx context.Context, t *target, config *rest.Config) {
 		if session.run(ctx) {
 			pause = minReconnect
 		}
+		if problem := f.stateOf(t).Problem; problem != nil && problem.Reason == ReasonResponseTooLarge {
+			pause = costlyReconnect
+		}
 		// A connection that has gone silent would be reused for most of a minute.
 		clients.dialer.CloseAll()
 		select {
@@ -134,6 +142,7 @@ func (f *Fleet) connect(ctx context.Context, t *target, config *rest.Config) {
 func (s *Session) run(parent context.Context) (worked bool) {
 	ctx, end := context.WithCancelCause(parent)
 	defer end(nil)
+	s.clients.endSession.Store(&end)
 	pulse := &pulse{}
 	if err := s.greet(ctx, pulse); err != nil {
 		s.ended(parent, err)
@@ -180,13 +189,12 @@ func (s *Session) ended(parent context.Context, cause error) {
 // watch starts the session's informers, and tells when the receiver has had the
 // first list of chaperons.
 func (s *Session) watch(ctx context.Context, receiver cache.ResourceEventHandler, running *sync.WaitGroup, fail context.CancelCauseFunc) (cache.DoneChecker, error) {
-	namespace := s.fleet.stateOf(s.target).Namespace
-	chaperons := cache.NewSharedIndexInformer(s.Client().Chaperons(namespace, s.Labels.String()), &v1alpha1.PodChaperon{}, 0, nil)
+	chaperons := cache.NewSharedIndexInformer(s.chaperons(ctx), &v1alpha1.PodChaperon{}, 0, nil)
 	registration, err := subscribe(chaperons, receiver, fail)
 	if err != nil {
 		return nil, err
 	}
-	summaries := cache.NewSharedIndexInformer(s.Client().Summaries(), &v1alpha1.ClusterSummary{}, 0, nil)
+	summaries := cache.NewSharedIndexInformer(s.Budgeted(ctx, s.Client().Summaries(), trim), &v1alpha1.ClusterSummary{}, 0, nil)
 	_, err = subscribe(summaries, cache.ResourceEventHandlerFuncs{
 		AddFunc:    s.setSummary,
 		UpdateFunc: func(_, summary any) { s.setSummary(summary) },
@@ -210,7 +218,7 @@ func (s *Session) greet(ctx context.Context, pulse *pulse) error {
 	switch {
 	case apierrors.IsNotFound(err) && !s.clients.isKubernetes(ctx):
 		return errors.New("what answers at its address is not a Kubernetes API server")
-	case err != nil && starting:
+	case err != nil && starting && !errors.Is(err, apiclient.ErrTooLarge):
 		return &Problem{ReasonUnreachable, "the cluster is not ready: " + text.Truncate(err.Error(), text.MaxMessage)}
 	case err != nil:
 		return err
@@ -238,15 +246,12 @@ func subscribe(informer cache.SharedIndexInformer, handler cache.ResourceEventHa
 	if err != nil {
 		return nil, err
 	}
-	if err := informer.SetTransform(trim); err != nil {
-		return nil, err
-	}
 	return informer.AddEventHandler(handler)
 }
 
 // trim drops what the source never reads back.
-func trim(obj any) (any, error) {
-	obj.(metav1.Object).SetManagedFields(nil)
+func trim(obj metav1.Object) {
+	obj.SetManagedFields(nil)
 	if chaperon, ok := obj.(*v1alpha1.PodChaperon); ok {
 		chaperon.Labels, chaperon.Status.Conditions = nil, nil
 		chaperon.Spec.Template.Raw, chaperon.Spec.Update, chaperon.Spec.Injections = nil, nil, nil
@@ -254,7 +259,6 @@ func trim(obj any) (any, error) {
 			status.Conditions = slices.Clone(status.Conditions) // Decoding leaves it half empty.
 		}
 	}
-	return obj, nil
 }
 
 // expiryOf names the certificate whose age explains a failure, or returns nil.
@@ -276,6 +280,8 @@ func problemOf(err error) *Problem {
 	}
 	cause := text.Truncate(err.Error(), text.MaxMessage)
 	switch {
+	case errors.Is(err, apiclient.ErrTooLarge):
+		return &Problem{ReasonResponseTooLarge, "the cluster sends more than an API server would: check the address in the kubeconfig: " + cause}
 	case apierrors.IsUnauthorized(err):
 		return &Problem{ReasonUnauthorized, "the cluster rejects the credentials (401): renew the Secret, or run `kubectl outrigger join` again"}
 	case apierrors.IsForbidden(err):

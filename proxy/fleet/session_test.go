@@ -26,7 +26,7 @@ func TestWhatAFailedGreetingMeans(t *testing.T) {
 		mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(tc.others) })
 		server := httptest.NewServer(mux)
 		t.Cleanup(server.Close)
-		clients, err := newClients(&rest.Config{Host: server.URL}, nil)
+		clients, err := newClients(&rest.Config{Host: server.URL}, nil, targetLimits)
 		if err != nil {
 			t.Fatal(err)
 		}

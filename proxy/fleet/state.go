@@ -132,6 +132,7 @@ const (
 	ReasonInvalidKubeconfig  = "InvalidKubeconfig"
 	ReasonUnreachable        = "Unreachable"
 	ReasonBusy               = "Busy"
+	ReasonResponseTooLarge   = "ResponseTooLarge"
 	ReasonUnauthorized       = "Unauthorized"
 	ReasonCertificateExpired = "CertificateExpired"
 	ReasonProfileUnusable    = "ClusterProfileUnusable"
@@ -156,7 +157,7 @@ func (s State) failed(problem *Problem, now time.Time) State {
 		s.Problem = problem
 	}
 	switch {
-	case problem.Reason == ReasonAgentMissing, problem.Reason == ReasonBusy, problem.Reason == ReasonSourceRestored:
+	case problem.Reason == ReasonAgentMissing, problem.Reason == ReasonBusy, problem.Reason == ReasonResponseTooLarge, problem.Reason == ReasonSourceRestored:
 		// The cluster answers, or was not asked. An outage of Outrigger must not make it look silent.
 		s.FailingSince = time.Time{}
 	case s.FailingSince.IsZero():

@@ -71,7 +71,7 @@ func (o *Outpost) useSite(namespace string) *site {
 	if s == nil {
 		lifetime, cancel := context.WithCancel(o.lifetime)
 		s = &site{close: cancel, records: map[copies.Ref]record{}, copies: &watches{
-			lifetime: lifetime, client: o.metadata, namespace: namespace, selector: v1alpha1.SourceIDLabel, changed: func(copies.Ref) { o.revisit(namespace) },
+			lifetime: lifetime, client: o.metadata, session: o.session, namespace: namespace, selector: v1alpha1.SourceIDLabel, changed: func(copies.Ref) { o.revisit(namespace) },
 		}}
 		o.sites[namespace] = s
 	}

@@ -5,12 +5,14 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/proxy/fleet"
 )
 
 // watches knows the versions of one cluster's objects, and none of their content.
@@ -18,6 +20,8 @@ import (
 type watches struct {
 	lifetime context.Context
 	client   metadata.Interface
+	// session is nil for the source.
+	session *fleet.Session
 	// namespace and selector narrow what is watched, unless they are "".
 	namespace, selector string
 	changed             func(copies.Ref)
@@ -32,8 +36,7 @@ func (w *watches) start(of copies.Kind) cache.SharedIndexInformer {
 	if informer := w.informers[of]; informer != nil {
 		return informer
 	}
-	informer := metadatainformer.NewFilteredMetadataInformer(w.client, of.Resource, w.namespace, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = w.selector }).Informer()
+	informer := cache.NewSharedIndexInformer(w.source(of), &metav1.PartialObjectMetadata{}, 0, nil)
 	notify := func(obj any) {
 		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
 			w.changed(copies.Ref{Kind: of, Namespace: name.Namespace, Name: name.Name})
@@ -46,10 +49,8 @@ func (w *watches) start(of copies.Kind) cache.SharedIndexInformer {
 		klog.FromContext(w.lifetime).V(2).Info("Cannot watch", "kind", of.Name, "err", err)
 	})
 	_ = informer.SetTransform(func(obj any) (any, error) {
-		// kubectl leaves a copy of a Secret's data in its annotations.
-		object := obj.(*metav1.PartialObjectMetadata)
-		object.Annotations, object.ManagedFields = nil, nil
-		return object, nil
+		trim(obj.(metav1.Object))
+		return obj, nil
 	})
 	go informer.RunWithContext(w.lifetime)
 	if w.informers == nil {
@@ -57,6 +58,30 @@ func (w *watches) start(of copies.Kind) cache.SharedIndexInformer {
 	}
 	w.informers[of] = informer
 	return informer
+}
+
+func (w *watches) source(of copies.Kind) cache.ListerWatcher {
+	objects := w.client.Resource(of.Resource).Namespace(w.namespace)
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = w.selector
+			return objects.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = w.selector
+			return objects.Watch(ctx, options)
+		},
+	}
+	if w.session == nil {
+		return source
+	}
+	return w.session.Budgeted(w.lifetime, source, trim)
+}
+
+// trim drops the annotations too, in which kubectl leaves a copy of a Secret's data.
+func trim(object metav1.Object) {
+	object.SetAnnotations(nil)
+	object.SetManagedFields(nil)
 }
 
 // version returns an object's resourceVersion, or "" if none is known.
