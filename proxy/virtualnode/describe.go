@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +32,7 @@ type Target struct {
 	// TopologyKeys are labels of the target's nodes that a controller will read from this node.
 	TopologyKeys []string
 	// Excluded matches labels of the target's nodes to leave out. It may be nil.
-	Excluded *regexp.Regexp
+	Excluded interface{ MatchString(label string) bool }
 	// Summary is nil until the target has been reached.
 	Summary *v1alpha1.ClusterSummaryStatus
 	// Requested is what this node's own pods request, by the summary.

@@ -79,10 +79,11 @@ type TargetSpec struct {
 	ClusterLabels map[string]LabelValue `json:"clusterLabels,omitempty"`
 
 	// ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
-	// node. It is matched, unanchored, against "key=value".
+	// node. It is matched, unanchored, against "key=value". It may have 8 counts
+	// such as {2,5}, each below 100 and none after a group.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:XValidation:rule="''.matches(self) || !''.matches(self)",message="must be a regular expression in RE2 syntax"
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'[)][{][0-9]|[{,][0-9]{3}|([{][0-9].*){9}|[^ -~]|\\[pPQ]|\\x[{]') ? false : ''.matches(self) || !''.matches(self)`,message="must be a regular expression in RE2 syntax that is cheap to compile: printable ASCII, with no Unicode class or quoted text, and at most 8 counts such as {2,5}, each below 100 and none after a group"
 	ExcludedLabelsRegexp string `json:"excludedLabelsRegexp,omitempty"`
 
 	// SchedulerName is the scheduler there for pods that name none. The default
@@ -263,7 +264,8 @@ type TargetStatus struct {
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
 
-	// Conditions holds Ready, which says why a target takes no pods, and RejectsPods while it is tried last.
+	// Conditions holds Ready, which says why a target takes no pods, RejectsPods while it is tried last,
+	// and RegexpIgnored while excludedLabelsRegexp is too costly to use.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -103,3 +103,6 @@ const ConditionReady = "Ready"
 
 // ConditionRejectsPods is on a target while it is tried last, because its kubelets have rejected pods.
 const ConditionRejectsPods = "RejectsPods"
+
+// ConditionRegexpIgnored is on a target whose excludedLabelsRegexp is too costly to use.
+const ConditionRegexpIgnored = "RegexpIgnored"

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -42,6 +41,7 @@ type Controller struct {
 	lifetime context.Context
 	client   client.Client
 	keyring  *keyring
+	excluded exclusions
 	// leadingSince returns the time of its first call.
 	leadingSince func() time.Time
 }
@@ -168,12 +168,9 @@ func (r *Controller) describe(target declared.Target, state *fleet.State, now ti
 	// Only labels that the nodes there have, or any pod's author could label the virtual node.
 	nodes := topology.Target{Summary: state.Summary, Declared: target.Spec.ScaleUp.Pools}
 	described.TopologyKeys = slices.DeleteFunc(r.State.TopologyKeys(state.Node), func(key string) bool { return !nodes.OnNodes(key) })
-	if pattern := target.Spec.ExcludedLabelsRegexp; pattern != "" {
-		// The API server has checked it, with the same library.
-		described.Excluded, _ = regexp.Compile(pattern)
-	}
+	described.Excluded = r.excluded.of(target)
 	switch {
-	case state.Problem == nil, state.Problem.Reason == fleet.ReasonAgentMissing, state.Problem.Reason == fleet.ReasonBusy:
+	case state.Problem == nil, state.Problem.Reason == fleet.ReasonAgentMissing, state.Problem.Reason == fleet.ReasonBusy, state.Problem.Reason == fleet.ReasonResponseTooLarge:
 		described.Contact = virtualnode.Reachable
 	case !state.FailingSince.IsZero() && now.Sub(state.FailingSince) >= r.SilenceTimeout:
 		described.Contact, described.Problem = virtualnode.Silent, state.Problem.Message
@@ -203,6 +200,7 @@ func (r *Controller) remove(ctx context.Context, node string) error {
 func (r *Controller) forget(node string) {
 	r.Fleet.Remove(node)
 	r.keyring.forget(node)
+	r.excluded.forget(node)
 	metrics.Forget(node)
 }
 
@@ -235,6 +233,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	} else {
 		meta.RemoveStatusCondition(&target.Status.Conditions, v1alpha1.ConditionRejectsPods)
 	}
+	r.excluded.of(target).report(target)
 	target.Status.NodeName = state.Node
 	if gauge := metrics.TargetReady.WithLabelValues(state.Node); problem == nil {
 		gauge.Set(1)
