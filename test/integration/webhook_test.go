@@ -139,6 +139,11 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 		f.Must(err)
 		return objects[0]
 	}
+	excluding := func(pattern string) client.Object {
+		return target(v1alpha1.TargetSpec{Self: true, ExcludedLabelsRegexp: pattern})
+	}
+	costly := []string{"excludedLabelsRegexp", "cheap to compile"}
+	f.Must(f.Source.Client.Create(f.Ctx, excluding(`^(a|b)\.com/id=[0-9a-f]{8}-\d{1,12}$`), client.DryRunAll))
 	secret := &v1alpha1.KubeconfigSecret{Name: "kubeconfig"}
 	for _, test := range []struct {
 		object client.Object
@@ -153,6 +158,13 @@ func TestBadInputIsRefusedWithTheCause(t *testing.T) {
 		{target(v1alpha1.TargetSpec{}), []string{"exactly one of self"}},
 		{target(v1alpha1.TargetSpec{KubeconfigSecret: &v1alpha1.KubeconfigSecret{Name: "x", Namespace: "kube-system"}}), []string{"its own namespace"}},
 		{target(v1alpha1.TargetSpec{Self: true, ExcludedLabelsRegexp: "("}), []string{"excludedLabelsRegexp", "regular expression"}},
+		{excluding("(?:" + strings.Repeat(".?", 500) + "){1000}"), costly},
+		{excluding("((.?){30}){30}"), costly},
+		{excluding(`(.?)\Q\E{99}`), costly},
+		{excluding(".{1,999}"), costly},
+		{excluding(strings.Repeat(".{99}", 9)), costly},
+		{excluding(`(?i)[B-\x{1E942}]`), costly},
+		{constraints("tolerations: [" + strings.Repeat("{key: a},", 129) + "]"), []string{"129 tolerations", "the limit is 128"}},
 		{target(v1alpha1.TargetSpec{Self: true, ScaleUp: v1alpha1.ScaleUp{Timeout: &metav1.Duration{}}}), []string{"timeout", "at least 1s"}},
 		{pool(`allocatable: {cpu: "1e1.5"}`), []string{"allocatable.cpu", "should match"}},
 		{pool(`allocatable: {cpu: "1e999999999"}`), []string{"allocatable.cpu", "should match"}},

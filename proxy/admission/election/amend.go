@@ -20,6 +20,13 @@ func Amend(old, edited *corev1.Pod) error {
 	if err != nil {
 		return err
 	}
+	// A pod from before the limits must stay editable, or its finalizers could never be removed.
+	if saved.checkAbsorbable(&old.Spec) == nil {
+		restated, _ := recordOf(edited) // A manifest has none, and a damaged one is never used.
+		if err := cmp.Or(restated.check(), saved.checkAbsorbable(&edited.Spec)); err != nil {
+			return err
+		}
+	}
 	was, spec := &old.Spec, &edited.Spec
 	if spec.SchedulerName == cmp.Or(saved.SchedulerName, corev1.DefaultSchedulerName) {
 		spec.SchedulerName = was.SchedulerName

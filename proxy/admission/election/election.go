@@ -85,6 +85,9 @@ func Elect(pod *corev1.Pod, profiles []string, injected ...v1alpha1.Injection) e
 	if err != nil {
 		return err
 	}
+	if err := cmp.Or(checkParts(pod), previous.checkAbsorbable(&pod.Spec)); err != nil {
+		return err
+	}
 	next := previous.absorb(&pod.Spec)
 	if next.Profile, err = profileOf(pod, profiles); err != nil {
 		return err
@@ -93,6 +96,9 @@ func Elect(pod *corev1.Pod, profiles []string, injected ...v1alpha1.Injection) e
 		next.SchedulerName = ""
 	}
 	if err := next.chooseCluster(pod); err != nil {
+		return err
+	}
+	if err := next.check(); err != nil {
 		return err
 	}
 

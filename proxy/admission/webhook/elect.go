@@ -91,12 +91,18 @@ func checkSize(pod *corev1.Pod) error {
 
 func (o Options) chooseHosts(ctx context.Context, pod *corev1.Pod) error {
 	var unread error
+	// A pod may name one node thousands of times.
+	virtual := map[string]bool{}
 	err := election.ChooseHosts(pod, func(name string) bool {
+		if known, asked := virtual[name]; asked {
+			return known
+		}
 		node, err := o.Client.Nodes().Get(ctx, name, metav1.GetOptions{})
 		if client.IgnoreNotFound(err) != nil {
 			unread = fmt.Errorf("finding out whether %s is a virtual node: %w", name, err)
 		}
-		return err == nil && metav1.HasLabel(node.ObjectMeta, v1alpha1.VirtualNodeLabel)
+		virtual[name] = err == nil && metav1.HasLabel(node.ObjectMeta, v1alpha1.VirtualNodeLabel)
+		return virtual[name]
 	})
 	return cmp.Or(err, unread)
 }
