@@ -75,10 +75,11 @@ func (r Ref) MadeByEachCluster() bool {
 // ReferredToBy returns the disposable objects that a pod's spec names, each once.
 func ReferredToBy(pod *corev1.Pod) []Ref {
 	var refs []Ref
+	seen := sets.New[Ref]()
 	add := func(kind Kind) func(string) bool {
 		return func(name string) bool {
-			if ref := (Ref{kind, pod.Namespace, name}); name != "" && !ref.MadeByEachCluster() && !slices.Contains(refs, ref) {
-				refs = append(refs, ref)
+			if ref := (Ref{kind, pod.Namespace, name}); name != "" && !ref.MadeByEachCluster() && !seen.Has(ref) {
+				refs, seen = append(refs, ref), seen.Insert(ref)
 			}
 			return true
 		}

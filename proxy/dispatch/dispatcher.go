@@ -36,8 +36,8 @@ import (
 )
 
 const (
-	// sourceWorkers bounds the concurrent writes to proxy pods.
-	sourceWorkers = 16
+	// sourceWorkers bounds the concurrent writes to proxy pods. One namespace gets 16.
+	sourceWorkers = 24
 	// A new leader looks at resumeBatch pods in each resumePause.
 	resumeBatch, resumePause = 16, 2 * time.Millisecond
 )
@@ -97,12 +97,12 @@ func New(options Options) (*Dispatcher, error) {
 		namespaces:      core.Namespaces().Lister(),
 		priorityClasses: options.Informers.Scheduling().V1().PriorityClasses().Lister(),
 		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
-		queue:           worker.NewQueue[cache.ObjectName]("proxy pods"),
 		echo:            echo.NewTracker(),
 		notices:         newNotices(),
 		started:         make(chan struct{}),
 		lanes:           map[string]*lane{},
 	}
+	d.queue = d.newQueue("proxy pods", sourceWorkers)
 	options.State.Observe(d.stateChanged)
 	options.Fleet.Handle(d)
 	options.Fleet.Observe(d.targetChanged)

@@ -17,8 +17,8 @@ import (
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
-// laneWorkers bounds the concurrent requests to one target.
-const laneWorkers = 8
+// laneWorkers bounds the concurrent requests to one target. One namespace gets 8.
+const laneWorkers = 12
 
 // lane is the work for one target during one session. A nil lane, for a target
 // that is out of contact, ignores what it is told: the next session starts afresh.
@@ -52,7 +52,7 @@ func (d *Dispatcher) Open(ctx context.Context, session *fleet.Session) (cache.Re
 	if err != nil {
 		return nil, nil, err
 	}
-	l := &lane{session: session, outpost: outpost, volumes: volumes, queue: worker.NewQueue[cache.ObjectName]("")}
+	l := &lane{session: session, outpost: outpost, volumes: volumes, queue: d.newQueue("", laneWorkers)}
 	// With a context that has ended, each of these only frees its queue.
 	whenLeading := func(work func()) {
 		l.workers.Go(func() {
@@ -120,14 +120,14 @@ func (l *lane) add(name cache.ObjectName) {
 
 // admit reports whether an offer may be sent now. If not, its pod is queued
 // again when one may.
-func (l *lane) admit(pod cache.ObjectName, chaperon string) bool {
+func (l *lane) admit(pod cache.ObjectName, chaperon string, size int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// A retry must not stall the target again. Its next sign of life would bring the next retry at once.
 	if _, again := l.pace.unanswered[chaperon]; again {
 		return true
 	}
-	if !l.pace.send(chaperon, time.Now()) {
+	if !l.pace.send(chaperon, sentOffer{namespace: pod.Namespace, size: size, at: time.Now()}) {
 		if !slices.Contains(l.held, pod) {
 			l.held = append(l.held, pod)
 		}
@@ -148,8 +148,9 @@ func (l *lane) progressed(chaperon string) bool {
 // answered notes that the target has spoken of a chaperon.
 func (l *lane) answered(chaperon string) {
 	l.mu.Lock()
+	offer := l.pace.unanswered[chaperon]
 	awaited := l.pace.answer(chaperon, time.Now())
-	l.makeWay()
+	l.makeWay(offer.namespace)
 	l.mu.Unlock()
 	if awaited {
 		l.session.SetStalled(false)
@@ -163,15 +164,22 @@ func (l *lane) abandoned(chaperon string) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, awaited := l.pace.unanswered[chaperon]
+	offer, awaited := l.pace.unanswered[chaperon]
 	l.pace.abandon(chaperon, time.Now())
-	l.makeWay()
+	l.makeWay(offer.namespace)
 	return awaited
 }
 
 // makeWay queues held pods once half the window is free. Some of them may have
-// gone elsewhere, so the last answer must not leave any behind.
-func (l *lane) makeWay() {
+// gone elsewhere, so the last answer must not leave any behind. The namespace whose
+// offer has ended, if any, need not wait for that to use its reserve.
+func (l *lane) makeWay(namespace string) {
+	if namespace != "" && l.pace.unansweredIn(namespace) < reserve {
+		if i := slices.IndexFunc(l.held, func(pod cache.ObjectName) bool { return pod.Namespace == namespace }); i >= 0 {
+			l.queue.Add(l.held[i])
+			l.held = slices.Delete(l.held, i, i+1)
+		}
+	}
 	count := 0
 	switch outstanding := len(l.pace.unanswered); {
 	case outstanding == 0:

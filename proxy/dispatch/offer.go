@@ -30,7 +30,7 @@ func (d *Dispatcher) create(ctx context.Context, l *lane, pod *corev1.Pod, offer
 		d.refused(pod, offer, err)
 		return nil
 	}
-	if !l.admit(name, offer.Chaperon) {
+	if !l.admit(name, offer.Chaperon, len(chaperon.Spec.Template.Raw)) {
 		return nil
 	}
 	// This comes second, so that an offer cannot stay counted after it was abandoned.

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -9,6 +8,10 @@ import (
 const (
 	// maxUnanswered bounds the offers that one target has yet to hold or refuse.
 	maxUnanswered = 64
+	// reserve is how many a namespace may have even so, up to twice that bound in all.
+	reserve = 4
+	// bytesPerSecond gives a large offer more time. It is encoded, sent, stored and decoded several times before its answer.
+	bytesPerSecond = 64 << 10
 	// A target is stalled when it answers nothing for patienceFactor times its
 	// usual answer, and at least minPatience.
 	minPatience    = time.Second
@@ -19,32 +22,51 @@ const (
 
 // pace follows how quickly a target answers offers. The zero value is ready.
 type pace struct {
-	unanswered map[string]time.Time
+	unanswered map[string]sentOffer
 	lastAnswer time.Time
 	recent     []time.Duration
 }
 
+// sentOffer is one that is unanswered.
+type sentOffer struct {
+	namespace string
+	// size is that of its pod, in bytes.
+	size int
+	// at is when it was sent, or last made progress.
+	at time.Time
+}
+
+func (p *pace) unansweredIn(namespace string) (count int) {
+	for _, offer := range p.unanswered {
+		if offer.namespace == namespace {
+			count++
+		}
+	}
+	return count
+}
+
 // send notes an offer, and reports false if too many are unanswered.
-func (p *pace) send(chaperon string, now time.Time) bool {
+func (p *pace) send(chaperon string, offer sentOffer) bool {
 	if _, again := p.unanswered[chaperon]; again {
 		return true
 	}
-	if len(p.unanswered) >= maxUnanswered {
+	if all := len(p.unanswered); all >= 2*maxUnanswered || all >= maxUnanswered && p.unansweredIn(offer.namespace) >= reserve {
 		return false
 	}
 	if p.unanswered == nil {
-		p.unanswered = map[string]time.Time{}
+		p.unanswered = map[string]sentOffer{}
 	}
-	p.unanswered[chaperon] = now
+	p.unanswered[chaperon] = offer
 	return true
 }
 
 // progress restarts the clock of an offer that is awaited: a target is not to blame
 // for a pod that needs many copies.
 func (p *pace) progress(chaperon string, now time.Time) bool {
-	_, awaited := p.unanswered[chaperon]
+	offer, awaited := p.unanswered[chaperon]
 	if awaited {
-		p.unanswered[chaperon] = now
+		offer.at = now
+		p.unanswered[chaperon] = offer
 	}
 	return awaited
 }
@@ -55,7 +77,7 @@ func (p *pace) answer(chaperon string, now time.Time) bool {
 	if awaited {
 		delete(p.unanswered, chaperon)
 		p.lastAnswer = now
-		p.sample(now.Sub(sent))
+		p.sample(now.Sub(sent.at))
 	}
 	return awaited
 }
@@ -65,7 +87,7 @@ func (p *pace) answer(chaperon string, now time.Time) bool {
 func (p *pace) abandon(chaperon string, now time.Time) {
 	if sent, awaited := p.unanswered[chaperon]; awaited {
 		delete(p.unanswered, chaperon)
-		if waited := now.Sub(sent); waited >= p.patience() {
+		if waited := now.Sub(sent.at); waited >= p.patience() {
 			p.sample(waited)
 		}
 	}
@@ -89,9 +111,20 @@ func (p *pace) stallsAt() (time.Time, bool) {
 	if len(p.unanswered) == 0 {
 		return time.Time{}, false
 	}
-	since := slices.MinFunc(slices.Collect(maps.Values(p.unanswered)), time.Time.Compare)
-	if p.lastAnswer.After(since) {
-		since = p.lastAnswer
+	// In the agent, an offer may be behind a large one of its own namespace, but of no other.
+	largest := map[string]int{}
+	for _, offer := range p.unanswered {
+		largest[offer.namespace] = max(largest[offer.namespace], offer.size)
 	}
-	return since.Add(p.patience()), true
+	var first time.Time
+	for _, offer := range p.unanswered {
+		since := offer.at
+		if p.lastAnswer.After(since) {
+			since = p.lastAnswer
+		}
+		if due := since.Add(time.Duration(largest[offer.namespace]/bytesPerSecond) * time.Second); first.IsZero() || due.Before(first) {
+			first = due
+		}
+	}
+	return first.Add(p.patience()), true
 }

@@ -25,6 +25,9 @@ import (
 // again one that was refused.
 const unwatchedInterval = 30 * time.Second
 
+// watchLag is how long a watch may take to show what a request has found.
+const watchLag = time.Second
+
 // use is why an object is wanted in a target.
 type use struct {
 	// pods need it. A published copy may have none.
@@ -54,7 +57,8 @@ type record struct {
 	// reason and note are for an event on its users, and refusal keeps new ones away.
 	reason, note string
 	refusal      *copies.Refusal
-	usedAt       time.Time
+	// lookedAt is when the look ended.
+	lookedAt, usedAt time.Time
 }
 
 func (r *record) refuse(reason string, refusal *copies.Refusal) {
@@ -68,10 +72,11 @@ func (r *record) holdsFor(u use, current terms, now time.Time) bool {
 	return !stale && r.terms.equal(current) && r.backends.Equal(u.backends)
 }
 
-func (o *Outpost) lock(ref copies.Ref) (unlock func()) {
-	id := ref.Namespace + "/" + ref.Name
-	o.locks.LockKey(id)
-	return func() { _ = o.locks.UnlockKey(id) }
+// agrees reports whether a watch shows the version that the look found. For an offer it is enough that the
+// watch has yet to show the object, or each pod of a burst would read again what the first has just copied.
+// A pass makes no such allowance, so it finds an object that has gone meanwhile.
+func (r *record) agrees(found, watched string, u use, now time.Time) bool {
+	return found == watched || u.offering && watched == "" && now.Sub(r.lookedAt) < watchLag
 }
 
 func (o *Outpost) clientFor(ref copies.Ref) dynamic.ResourceInterface {
@@ -80,11 +85,16 @@ func (o *Outpost) clientFor(ref copies.Ref) dynamic.ResourceInterface {
 
 // ensure makes the copy of an object current.
 func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (record, error) {
-	defer o.lock(ref)()
+	unlock, err := o.locks.lock(ctx, ref)
+	if err != nil {
+		return record{}, err
+	}
+	defer unlock()
 	now, current := time.Now(), o.terms()
 	isToken := ref.Kind == copies.Secrets && len(u.pods) > 0 && ref.Name == TokenName(u.pods[0])
 	last, known := s.record(ref)
-	if known && last.holdsFor(u, current, now) && last.copy == s.copies.version(ref) && (isToken || last.original == o.originals.version(ref)) {
+	if known && last.holdsFor(u, current, now) && last.agrees(last.copy, s.copies.version(ref), u, now) &&
+		(isToken || last.agrees(last.original, o.originals.version(ref), u, now)) {
 		last.usedAt = now
 		s.setRecord(ref, last)
 		return last, nil
@@ -95,7 +105,6 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 
 	r := record{terms: current, backends: u.backends, usedAt: now}
 	var original *unstructured.Unstructured
-	var err error
 	if isToken {
 		original, r.recheckAt, err = o.mintToken(ctx, u.pods[0])
 	} else {
@@ -112,6 +121,7 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 	if err != nil {
 		return r, err
 	}
+	r.lookedAt = time.Now()
 	s.setRecord(ref, r)
 	if original != nil && kinds[ref.Kind].accessory && r.reason != "" && r.note != last.note {
 		o.warn(original, nil, r.reason, r.note)
@@ -251,7 +261,11 @@ func (o *Outpost) marksFor(ctx context.Context, published bool) (copies.Marks, e
 
 // remove deletes a copy, unless a pod has needed it since a time.
 func (o *Outpost) remove(ctx context.Context, s *site, ref copies.Ref, object metav1.Object, since time.Time) error {
-	defer o.lock(ref)()
+	unlock, err := o.locks.lock(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if r, known := s.record(ref); known && !r.usedAt.Before(since) {
 		o.revisit(ref.Namespace) // Its offer may have been given up since.
 		return nil

@@ -25,7 +25,11 @@ const grantTimeout = 5 * time.Second
 // the namespace if the target allows that, and returns a *copies.Refusal if it is not open.
 func (o *Outpost) EnterNamespace(ctx context.Context, name string, missing bool, progress func()) error {
 	// The pods of a burst wait for the first, which may be creating it.
-	defer o.lock(copies.Ref{Namespace: name})()
+	unlock, err := o.locks.lock(ctx, copies.Ref{Namespace: name})
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if open, err := o.mayOffer(ctx, name); err != nil || open && !missing {
 		return err
 	}

@@ -29,13 +29,15 @@ type surroundings struct {
 // needs returns what should be in a target for a pod. It goes by the proxy pod and
 // never by a chaperon, or a target could ask for any Secret.
 func (s *surroundings) needs(pod *corev1.Pod) []copies.Ref {
-	refs := copies.ReferredToBy(pod)
+	refs, added := copies.ReferredToBy(pod), sets.New[copies.Ref]()
 	add := func(kind copies.Kind, name string) {
-		if ref := (copies.Ref{Kind: kind, Namespace: pod.Namespace, Name: name}); name != "" && !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
+		if ref := (copies.Ref{Kind: kind, Namespace: pod.Namespace, Name: name}); !added.Has(ref) {
+			refs, added = append(refs, ref), added.Insert(ref)
 		}
 	}
-	add(copies.Secrets, TokenName(pod))
+	if token := (copies.Ref{Kind: copies.Secrets, Namespace: pod.Namespace, Name: TokenName(pod)}); token.Name != "" && !slices.Contains(refs, token) {
+		refs = append(refs, token)
+	}
 	for _, service := range s.services {
 		if !copies.Selects(service, pod) || staysHome(service) {
 			continue

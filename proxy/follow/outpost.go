@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
-	"k8s.io/utils/keymutex"
 	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/copies"
@@ -38,7 +37,7 @@ type Outpost struct {
 	// recall takes a waiting pod's candidate out of the target.
 	recall func(*corev1.Pod)
 	queue  *worker.Queue[string]
-	locks  keymutex.KeyMutex
+	locks  locks
 	since  time.Time
 	self   atomic.Pointer[copies.Publisher]
 
@@ -74,7 +73,7 @@ func (o *Outpost) terms() terms {
 func (f *Follower) Open(ctx context.Context, session *fleet.Session, recall func(*corev1.Pod)) (*Outpost, error) {
 	o := &Outpost{
 		Follower: f, lifetime: ctx, session: session, recall: recall,
-		queue: worker.NewQueue[string](""), locks: keymutex.NewHashed(16), since: time.Now(), sites: map[string]*site{},
+		queue: worker.NewQueue[string](""), since: time.Now(), sites: map[string]*site{},
 	}
 	var errs [3]error
 	o.target, errs[0] = dynamic.NewForConfigAndClient(session.Connection())

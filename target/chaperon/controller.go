@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -40,8 +41,8 @@ import (
 )
 
 const (
-	// workers bounds the agent's concurrent requests to its API server.
-	workers = 16
+	// workers bounds the agent's concurrent requests to its API server. One namespace gets 16.
+	workers = 24
 	// stepTimeout leaves room for admission webhooks, which get 10 s by default.
 	stepTimeout = 20 * time.Second
 	// kubeletPatience is how long the report of a binding waits for the kubelet's first
@@ -97,12 +98,25 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   stepTimeout,
-			RateLimiter:             worker.Backoff[ctrl.Request](),
+			NewQueue:                r.newQueue,
 		})
 	for _, informer := range r.events.informers {
 		b = b.WatchesRawSource(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(r.concernedBy)})
 	}
 	return b.Complete(r)
+}
+
+// newQueue keeps one namespace's large pods, or its slow admission, from taking all workers.
+func (r *reconciler) newQueue(name string, _ workqueue.TypedRateLimiter[ctrl.Request]) workqueue.TypedRateLimitingInterface[ctrl.Request] {
+	return worker.NewFairQueue(name, worker.Sharing[ctrl.Request]{
+		Workers:   workers,
+		Namespace: func(request ctrl.Request) string { return request.Namespace },
+		Size: func(request ctrl.Request) int {
+			var chaperon v1alpha1.PodChaperon
+			_ = r.client.Get(context.Background(), request.NamespacedName, &chaperon, client.UnsafeDisableDeepCopy) // One that is gone has no size.
+			return len(chaperon.Spec.Template.Raw)
+		},
+	})
 }
 
 // inNamespace takes a namespace, or an object in one.
