@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -30,6 +31,9 @@ type route struct {
 	onlyIn *lab.Cluster
 	// spread asks for as many pods in each target as in the others.
 	spread bool
+	// namespace, if set, replaces the usual one, and shape edits each pod.
+	namespace string
+	shape     func(*corev1.Pod)
 }
 
 // batch is some pods that are created by one route, and watched there.
@@ -50,10 +54,11 @@ type batch struct {
 
 // newBatch returns once its watches are open.
 func (r *rig) newBatch(ctx context.Context, way route, count int) (*batch, error) {
+	way.namespace = cmp.Or(way.namespace, namespace)
 	b := &batch{rig: r, route: way, id: rand.String(8), count: count, arrivals: make(chan time.Time, count), arrived: map[string]bool{}}
 	ctx, b.stop = context.WithCancel(ctx)
 	for _, cluster := range way.clusters {
-		informer := informers.NewSharedInformerFactoryWithOptions(r.clients[cluster], 0, informers.WithNamespace(namespace),
+		informer := informers.NewSharedInformerFactoryWithOptions(r.clients[cluster], 0, informers.WithNamespace(way.namespace),
 			informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = batchLabel + "=" + b.id }),
 		).Core().V1().Pods().Informer()
 		registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -109,7 +114,10 @@ func (b *batch) submit(ctx context.Context, i int) error {
 	if b.gpu || b.unplaceable {
 		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{lab.ResourceGPU: resource.MustParse("1")}
 	}
-	_, err := b.clients[b.clusters[i%len(b.clusters)]].CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+	if b.shape != nil {
+		b.shape(pod)
+	}
+	_, err := b.clients[b.clusters[i%len(b.clusters)]].CoreV1().Pods(b.namespace).Create(ctx, pod, metav1.CreateOptions{})
 	return err
 }
 
@@ -124,6 +132,16 @@ func (b *batch) nextArrival(ctx context.Context) (time.Time, error) {
 	}
 }
 
+// timeOne creates a pod, and returns how many milliseconds it took to arrive.
+func (b *batch) timeOne(ctx context.Context, i int) (float64, error) {
+	began := time.Now()
+	if err := b.submit(ctx, i); err != nil {
+		return 0, err
+	}
+	at, err := b.nextArrival(ctx)
+	return milliseconds(at.Sub(began)), err
+}
+
 // oneByOne creates each pod when the last is Running, and returns how many milliseconds each took.
 func (r *rig) oneByOne(ctx context.Context, way route, count int) (series, error) {
 	b, err := r.newBatch(ctx, way, count)
@@ -133,15 +151,11 @@ func (r *rig) oneByOne(ctx context.Context, way route, count int) (series, error
 	defer b.stop()
 	var took series
 	for i := range count {
-		began := time.Now()
-		if err := b.submit(ctx, i); err != nil {
-			return nil, err
-		}
-		at, err := b.nextArrival(ctx)
+		one, err := b.timeOne(ctx, i)
 		if err != nil {
 			return nil, err
 		}
-		took = append(took, milliseconds(at.Sub(began)))
+		took = append(took, one)
 	}
 	return took, nil
 }
