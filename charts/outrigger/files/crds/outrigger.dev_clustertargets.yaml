@@ -94,12 +94,17 @@ spec:
               excludedLabelsRegexp:
                 description: |-
                   ExcludedLabelsRegexp keeps labels of the target's nodes off the virtual
-                  node. It is matched, unanchored, against "key=value".
+                  node. It is matched, unanchored, against "key=value". It may have 8 counts
+                  such as {2,5}, each below 100 and none after a group.
                 maxLength: 1024
                 type: string
                 x-kubernetes-validations:
-                - message: must be a regular expression in RE2 syntax
-                  rule: '''''.matches(self) || !''''.matches(self)'
+                - message: 'must be a regular expression in RE2 syntax that is cheap
+                    to compile: printable ASCII, with no Unicode class or quoted text,
+                    and at most 8 counts such as {2,5}, each below 100 and none after
+                    a group'
+                  rule: 'self.matches(r''[)][{][0-9]|[{,][0-9]{3}|([{][0-9].*){9}|[^
+                    -~]|\\[pPQ]|\\x[{]'') ? false : ''''.matches(self) || !''''.matches(self)'
               follow:
                 description: Follow limits the copies that follow pods to the cluster.
                 properties:
@@ -474,8 +479,9 @@ spec:
                   change while pods run there.
                 type: string
               conditions:
-                description: Conditions holds Ready, which says why a target takes
-                  no pods, and RejectsPods while it is tried last.
+                description: |-
+                  Conditions holds Ready, which says why a target takes no pods, RejectsPods while it is tried last,
+                  and RegexpIgnored while excludedLabelsRegexp is too costly to use.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
