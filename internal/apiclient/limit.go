@@ -18,6 +18,8 @@ import (
 // of an object, which can take six times as much as JSON.
 const (
 	maxBytes = 16 << 20
+	// maxSmallBytes is for what ExpectSmall marks. A summary is under 256 KB.
+	maxSmallBytes = 2 << 20
 	// maxOpaqueBytes is for what is not JSON, in which values cannot be counted.
 	maxOpaqueBytes = 1 << 20
 )
@@ -31,6 +33,13 @@ const (
 
 // ErrTooLarge is wrapped by the error of reading an answer that is past a limit.
 var ErrTooLarge = errors.New("the answer is too large")
+
+type smallKey struct{}
+
+// ExpectSmall lowers the limit for the requests of a context, so that asking again costs little.
+func ExpectSmall(ctx context.Context) context.Context {
+	return context.WithValue(ctx, smallKey{}, true)
+}
 
 // Limit is a transport for a server that is not trusted. It bounds what a client would hold in memory
 // of each answer, after decompression.
@@ -53,7 +62,10 @@ func (l *Limit) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := &limitedBody{ReadCloser: response.Body, limit: l, ctx: request.Context(), tally: &tally{}}
+	body := &limitedBody{ReadCloser: response.Body, limit: l, ctx: request.Context(), tally: &tally{}, maxBytes: maxBytes}
+	if body.ctx.Value(smallKey{}) != nil {
+		body.maxBytes = maxSmallBytes
+	}
 	if shared, ok := body.ctx.Value(tallyKey{}).(*tally); ok {
 		body.tally, *shared = shared, tally{}
 	}
@@ -90,6 +102,7 @@ type limitedBody struct {
 	limit       *Limit
 	ctx         context.Context
 	json, watch bool
+	maxBytes    int
 	tally       *tally
 	err         error
 	// owed is the bytes for which no token has been taken.
@@ -152,8 +165,8 @@ func (b *limitedBody) excess() error {
 	switch {
 	case !b.json && b.tally.bytes > maxOpaqueBytes:
 		return fmt.Errorf("%w: it is not JSON, and has more than %d MiB", ErrTooLarge, maxOpaqueBytes>>20)
-	case b.tally.bytes > maxBytes:
-		return fmt.Errorf("%w: it has more than %d MiB", ErrTooLarge, maxBytes>>20)
+	case b.tally.bytes > b.maxBytes:
+		return fmt.Errorf("%w: it has more than %d MiB", ErrTooLarge, b.maxBytes>>20)
 	case b.tally.values > b.limit.MaxValues:
 		return fmt.Errorf("%w: it has more than %d JSON values", ErrTooLarge, b.limit.MaxValues)
 	default:

@@ -4,6 +4,7 @@ package document
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 
 	yamlstream "go.yaml.in/yaml/v2"
@@ -33,6 +34,7 @@ func All(data []byte) ([][]byte, error) {
 	decoder := yamlstream.NewDecoder(decoded)
 	decoder.SetStrict(true)
 	var found [][]byte
+	room := maxGrowth*len(data) + allowance
 	for {
 		var value any
 		switch err := decoder.Decode(&value); {
@@ -41,6 +43,9 @@ func All(data []byte) ([][]byte, error) {
 		case err != nil:
 			return nil, err
 		case value != nil:
+			if room = roomAfter(value, room); room < 0 {
+				return nil, fmt.Errorf("its aliases make it more than %d times as large", maxGrowth)
+			}
 			encoded, err := toJSON(value)
 			if err != nil {
 				return nil, err
@@ -48,6 +53,26 @@ func All(data []byte) ([][]byte, error) {
 			found = append(found, encoded)
 		}
 	}
+}
+
+// An alias takes a few bytes, and its value is written out again for each.
+const maxGrowth, allowance = 8, 64 << 10
+
+// roomAfter returns how many of some bytes are left once a value is written out.
+func roomAfter(value any, room int) int {
+	switch value := value.(type) {
+	case string:
+		room -= len(value)
+	case []any:
+		for _, item := range value {
+			room = roomAfter(item, room)
+		}
+	case map[any]any:
+		for key, item := range value {
+			room = roomAfter(item, roomAfter(key, room))
+		}
+	}
+	return room - 1
 }
 
 // toJSON goes by way of YAML, to convert keys and numbers as kubectl does.

@@ -37,3 +37,15 @@ func TestOne(t *testing.T) {
 		})
 	}
 }
+
+func TestAliasesCannotMultiplyADocument(t *testing.T) {
+	with := func(aliases int) []byte {
+		return []byte("a: &a " + strings.Repeat("x", 16<<10) + "\nb: [" + strings.Repeat("*a,", aliases) + "]")
+	}
+	if _, err := One(with(5)); err != nil {
+		t.Error(err)
+	}
+	if _, err := One(with(100)); err == nil || !strings.Contains(err.Error(), "aliases") {
+		t.Errorf("got the error %v", err)
+	}
+}

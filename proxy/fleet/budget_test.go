@@ -46,13 +46,13 @@ func TestATargetThatSendsWithoutEnd(t *testing.T) {
 		answer   func(http.ResponseWriter)
 		want     string
 	}{
-		{"a body", summary, sends(`{"a":"`, text), "more than 16 MiB"},
-		{"an error", summary, func(w http.ResponseWriter) { w.WriteHeader(http.StatusForbidden); flood(w, `{"a":"`, text) }, "more than 16 MiB"},
+		{"a body", summary, sends(`{"a":"`, text), "more than 2 MiB"},
+		{"an error", summary, func(w http.ResponseWriter) { w.WriteHeader(http.StatusForbidden); flood(w, `{"a":"`, text) }, "more than 2 MiB"},
 		{"a compressed body", summary, func(w http.ResponseWriter) {
 			w.Header().Set("Content-Encoding", "gzip")
 			compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
 			flood(compressed, `{"a":"`, text)
-		}, "more than 16 MiB"},
+		}, "more than 2 MiB"},
 		{"protobuf", summary, func(w http.ResponseWriter) {
 			w.Header().Set("Content-Type", "application/vnd.kubernetes.protobuf")
 			flood(w, "k8s\x00", text)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"outrigger.dev/outrigger/internal/apiclient"
 	"outrigger.dev/outrigger/proxy/metrics"
 )
 
@@ -48,7 +49,7 @@ func (s *Session) keepProbing(ctx context.Context, pulse *pulse) error {
 
 // probe checks the link, the credentials and the agent with one request.
 func (s *Session) probe(ctx context.Context, pulse *pulse) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(apiclient.ExpectSmall(ctx), probeTimeout)
 	defer cancel()
 	before := s.fleet.stateOf(s.target)
 

@@ -209,7 +209,7 @@ func (s *Session) watch(ctx context.Context, receiver cache.ResourceEventHandler
 
 // greet checks that the cluster has an agent, and is the one that we expect.
 func (s *Session) greet(ctx context.Context, pulse *pulse) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(apiclient.ExpectSmall(ctx), probeTimeout)
 	defer cancel()
 	// An API server that is starting refuses everyone, and knows no custom resource.
 	before := s.fleet.stateOf(s.target).Problem

@@ -30,8 +30,11 @@ func (r *rig) besideEndlessBody(ctx context.Context) error {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		part := []byte(strings.Repeat(" ", 1<<20))
-		for err := error(nil); err == nil; {
-			_, err = w.Write(part)
+		// It ends far past the limit, so that a proxy with none fails the benchmark and not the machine.
+		for range 256 {
+			if _, err := w.Write(part); err != nil {
+				return
+			}
 		}
 	}))
 	defer server.Close()

@@ -19,7 +19,7 @@ func nodeRulesBeyond(all, ours *corev1.NodeAffinity) *corev1.NodeAffinity {
 		return all
 	}
 	required := selectorBeyond(all.RequiredDuringSchedulingIgnoredDuringExecution, ours.RequiredDuringSchedulingIgnoredDuringExecution)
-	preferred := except(all.PreferredDuringSchedulingIgnoredDuringExecution, ours.PreferredDuringSchedulingIgnoredDuringExecution, equal)
+	preferred := except(all.PreferredDuringSchedulingIgnoredDuringExecution, ours.PreferredDuringSchedulingIgnoredDuringExecution, samePreference)
 	if required == nil && preferred == nil {
 		return nil
 	}
@@ -36,13 +36,13 @@ func selectorBeyond(all, ours *corev1.NodeSelector) *corev1.NodeSelector {
 			continue
 		}
 		for _, own := range ours.NodeSelectorTerms {
-			term.MatchExpressions = except(term.MatchExpressions, own.MatchExpressions, equal)
-			term.MatchFields = except(term.MatchFields, own.MatchFields, equal)
+			term.MatchExpressions = except(term.MatchExpressions, own.MatchExpressions, sameRequirement)
+			term.MatchFields = except(term.MatchFields, own.MatchFields, sameRequirement)
 		}
 		if affinity.Empty(term) {
 			return nil // One alternative asks for nothing more.
 		}
-		rest = slices.Concat(rest, except([]corev1.NodeSelectorTerm{term}, rest, equal))
+		rest = slices.Concat(rest, except([]corev1.NodeSelectorTerm{term}, rest, sameTerm))
 	}
 	if rest == nil {
 		return nil
@@ -63,6 +63,18 @@ func podRulesBeyond(all, ours *corev1.PodAffinity) *corev1.PodAffinity {
 		return nil
 	}
 	return &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required, PreferredDuringSchedulingIgnoredDuringExecution: preferred}
+}
+
+func sameRequirement(a, b corev1.NodeSelectorRequirement) bool {
+	return a.Key == b.Key && a.Operator == b.Operator && slices.Equal(a.Values, b.Values)
+}
+
+func sameTerm(a, b corev1.NodeSelectorTerm) bool {
+	return slices.EqualFunc(a.MatchExpressions, b.MatchExpressions, sameRequirement) && slices.EqualFunc(a.MatchFields, b.MatchFields, sameRequirement)
+}
+
+func samePreference(a, b corev1.PreferredSchedulingTerm) bool {
+	return a.Weight == b.Weight && sameTerm(a.Preference, b.Preference)
 }
 
 // samePodTerm ignores matchExpressions, to which the API server adds.

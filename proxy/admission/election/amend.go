@@ -51,13 +51,13 @@ func Amend(old, edited *corev1.Pod) error {
 	}
 
 	// The list is the user's own, in which Kubernetes lets the seconds change and new ones be added.
-	later := withSecondsOf(spec.Tolerations, except(was.Tolerations, saved.onProxy().Tolerations, equal))
+	later := withSecondsOf(spec.Tolerations, except(was.Tolerations, saved.onProxy().Tolerations, sameToleration))
 	if own := withSecondsOf(spec.Tolerations, saved.Node.Tolerations); !equal(own, saved.Node.Tolerations) {
 		saved.Node.Tolerations = own
 		saved.saveIn(edited)
 	}
 	kept := slices.Concat(saved.onProxy().Tolerations, later)
-	spec.Tolerations = slices.Concat(kept, except(spec.Tolerations, slices.Concat(kept, saved.Node.Tolerations), equal))
+	spec.Tolerations = slices.Concat(kept, except(spec.Tolerations, slices.Concat(kept, saved.Node.Tolerations), sameToleration))
 	return nil
 }
 
@@ -122,7 +122,7 @@ func withSecondsOf(edited, tolerations []corev1.Toleration) []corev1.Toleration 
 	tolerations = slices.Clone(tolerations)
 	for i, toleration := range tolerations {
 		match := slices.IndexFunc(edited, func(other corev1.Toleration) bool { return sameTaints(other, toleration) })
-		if match >= 0 && !slices.ContainsFunc(edited, func(other corev1.Toleration) bool { return equal(other, toleration) }) {
+		if match >= 0 && !slices.ContainsFunc(edited, func(other corev1.Toleration) bool { return sameToleration(other, toleration) }) {
 			tolerations[i] = edited[match]
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -34,7 +35,7 @@ func (c constraints) applyTo(spec *corev1.PodSpec) {
 func (c constraints) and(other constraints) constraints {
 	sum := constraints{
 		Affinity:                  c.Affinity,
-		Tolerations:               slices.Concat(c.Tolerations, except(other.Tolerations, c.Tolerations, equal)),
+		Tolerations:               slices.Concat(c.Tolerations, except(other.Tolerations, c.Tolerations, sameToleration)),
 		TopologySpreadConstraints: slices.Concat(c.TopologySpreadConstraints, except(other.TopologySpreadConstraints, c.TopologySpreadConstraints, sameSpread)),
 	}
 	if !equality.Semantic.DeepEqual(c.Affinity, other.Affinity) {
@@ -53,7 +54,7 @@ func (c constraints) and(other constraints) constraints {
 func (c constraints) without(other constraints) constraints {
 	rest := constraints{
 		NodeSelector:              maps.Clone(c.NodeSelector),
-		Tolerations:               except(c.Tolerations, other.Tolerations, equal),
+		Tolerations:               except(c.Tolerations, other.Tolerations, sameToleration),
 		TopologySpreadConstraints: except(c.TopologySpreadConstraints, other.TopologySpreadConstraints, sameSpread),
 	}
 	maps.DeleteFunc(rest.NodeSelector, func(key, value string) bool {
@@ -131,6 +132,11 @@ func except[T any](items, others []T, same func(a, b T) bool) []T {
 
 func equal[T any](a, b T) bool {
 	return equality.Semantic.DeepEqual(a, b)
+}
+
+// sameToleration is equal without reflection. Each scheduling cycle compares all pairs of a pod's.
+func sameToleration(a, b corev1.Toleration) bool {
+	return a.MatchToleration(&b) && ptr.Equal(a.TolerationSeconds, b.TolerationSeconds)
 }
 
 func sameSpread(a, b corev1.TopologySpreadConstraint) bool {

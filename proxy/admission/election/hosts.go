@@ -51,7 +51,7 @@ func (c constraints) naming(among func(node string) bool) (part constraints) {
 	common := func(key string, of func(corev1.NodeSelectorTerm) []corev1.NodeSelectorRequirement) (found []corev1.NodeSelectorRequirement) {
 		for _, r := range of(required.NodeSelectorTerms[0]) {
 			lacks := func(term corev1.NodeSelectorTerm) bool {
-				return !slices.ContainsFunc(of(term), func(other corev1.NodeSelectorRequirement) bool { return equal(r, other) })
+				return !slices.ContainsFunc(of(term), func(other corev1.NodeSelectorRequirement) bool { return sameRequirement(r, other) })
 			}
 			if r.Key == key && r.Operator == corev1.NodeSelectorOpIn && !slices.ContainsFunc(required.NodeSelectorTerms, lacks) &&
 				!slices.ContainsFunc(r.Values, func(node string) bool { return !among(node) }) {
