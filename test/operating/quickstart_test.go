@@ -11,13 +11,23 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-// The quick start makes its own lab, whose programs `make test` has built.
-func TestQuickStart(t *testing.T) {
-	root, err := lab.Root()
+// commandsOf returns the shell commands on a page of the manual.
+func commandsOf(t *testing.T, name string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join("..", "..", "docs", name))
 	if err != nil {
 		t.Fatal(err)
 	}
-	page, err := os.ReadFile(filepath.Join(root, "docs", "quickstart.md"))
+	var script []byte
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+		script = append(script, block[1]...)
+	}
+	return string(script)
+}
+
+// The quick start makes its own lab, whose programs `make test` has built.
+func TestQuickStart(t *testing.T) {
+	root, err := lab.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,11 +37,7 @@ func TestQuickStart(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	script := []byte("trap 'bin/lab down --dir .lab' EXIT\n")
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script = append(script, block[1]...)
-	}
-	shell := exec.CommandContext(t.Context(), "sh", "-exc", string(script))
+	shell := exec.CommandContext(t.Context(), "sh", "-exc", "trap 'bin/lab down --dir .lab' EXIT\n"+commandsOf(t, "quickstart.md"))
 	shell.Dir = dir
 	out, err := shell.CombinedOutput()
 	if t.Logf("%s", out); err != nil {
