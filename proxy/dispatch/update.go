@@ -47,7 +47,10 @@ func (d *Dispatcher) passOnChanges(ctx context.Context, l *lane, v protocol.View
 		l.queue.AddAfter(cache.MetaObjectToName(pod), resizeRetry)
 	}
 	if deferral != v.ResizeDeferred {
-		d.State.ResizeDeferred(pod, deferral)
+		// A resize goes ahead at the next look, when others have had to count it.
+		if d.State.ResizeDeferred(pod, deferral); deferral == "" {
+			return nil
+		}
 	}
 	if revision != chaperon.Spec.Revision {
 		return d.sendUpdate(ctx, l, pod, chaperon, revision)

@@ -126,7 +126,7 @@ func (d *decider) choose() *option {
 	}
 	// Pods that wait all break a last tie by name, so that they share new nodes.
 	best := d.contenders[0]
-	if !best.room && !d.unit.Joins.needsPod() && (best.leftToEarlier || d.hasEnoughAsking(best)) {
+	if !best.room && !d.unit.Joins.NeedsPod() && (best.leftToEarlier || d.hasEnoughAsking(best)) {
 		best.inLine = true
 		return nil
 	}

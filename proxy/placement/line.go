@@ -131,7 +131,7 @@ func (p *Position) asksForNode() bool {
 // mayAsk reports whether the unit may be offered to a place that shows no room. Where no node is to be
 // expected, only the first in line asks: one candidate is enough to notice when that changes.
 func (d *decider) mayAsk(o *option) bool {
-	if d.unit.Joins.needsPod() || d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
+	if d.unit.Joins.NeedsPod() || d.mayPreempt(o) || o.target.canGrow() && !o.outOfStock() {
 		return true
 	}
 	// A target that cannot grow answers at once, so to ask there takes no chance from a pod of higher priority.
@@ -169,7 +169,7 @@ func (d *decider) mustYield() bool {
 		return false
 	}
 	o := d.optionAt(d.claim.Place)
-	if o == nil || d.unit.Joins.needsPod() {
+	if o == nil || d.unit.Joins.NeedsPod() {
 		return false
 	}
 	behind := o.line.Ahead.speakFor(d.rank.Pod.Namespace) || o.line.Outranking.speakFor(d.rank.Pod.Namespace)

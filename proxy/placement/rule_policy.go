@@ -2,6 +2,8 @@ package placement
 
 import (
 	"slices"
+
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
 // tierIsOpen applies the caps, the shares and the strategy of the unit's policies.
@@ -31,4 +33,13 @@ func fleetCapsAllow(d *decider, _ *option) objection {
 		return objection{}
 	}
 	return objection{Reason: d.unit.Limits.Nearest, evicts: true}
+}
+
+// IsKeptFrom reports whether a policy, of the platform or its own, keeps a unit from a target.
+func (u *Unit) IsKeptFrom(target *Target) bool {
+	open := slices.ContainsFunc(orAnywhere(u.Tiers), func(tier Tier) bool {
+		_, has := tier.placeIn(target.Node)
+		return has && !tier.Closed.Given()
+	})
+	return !open || u.Limits.reached() || target.Barred.Code == reason.KeptForOthers
 }

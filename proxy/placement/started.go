@@ -17,8 +17,8 @@ type Started struct {
 	Spared reason.Sparing
 }
 
-// needsPod reports whether the group holds what it has in vain until the pod starts. The group may be nil.
-func (s *Started) needsPod() bool {
+// NeedsPod reports whether the group holds what it has in vain until the pod starts. The group may be nil.
+func (s *Started) NeedsPod() bool {
 	return s != nil && s.Spared != reason.HasMinimum
 }
 
@@ -36,7 +36,7 @@ func (d *decider) noteJoining() (first bool) {
 	if first = d.unit.Joins != nil && history.JoinedAt.IsZero(); first {
 		history.JoinedAt = d.now
 	}
-	if !d.unit.Joins.needsPod() {
+	if !d.unit.Joins.NeedsPod() || d.unit.Joins.Spared == reason.HeldByPolicy {
 		history.NeededSince = time.Time{}
 	} else if first || history.NeededSince.IsZero() {
 		history.NeededSince = d.now

@@ -38,6 +38,8 @@ type Unit struct {
 type Limits struct {
 	// Policy is a ClusterPlacementPolicy that applies: the one that gives the tiers, if any does.
 	Policy string
+	// Takes is what the unit counts for, with its pods that have yet to be created.
+	Takes corev1.ResourceList
 	// Nearest is the cap that the fewest such units would reach, or zero. Headroom is how many fit under it now.
 	Nearest  reason.Reason
 	Headroom int64

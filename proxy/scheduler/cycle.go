@@ -41,6 +41,8 @@ type cycle struct {
 	// known are the targets that serve its namespace, and levels say where each has its labels.
 	known  []knownTarget
 	levels []topology.Target
+	// forbidden are the virtual nodes of those that the platform never lets it use.
+	forbidden []string
 	membership
 	// rules are its topology rules, and peers selects the pods that they are about.
 	rules topology.Rules

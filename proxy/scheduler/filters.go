@@ -37,6 +37,9 @@ func (s *Scheduler) filter(ctx context.Context, c *cycle) *fwk.Status {
 	c.state.SetSkipFilterPlugins(c.state.GetSkipFilterPlugins().Union(sets.New(names.NodeResourcesFit)))
 	for i := range c.targets {
 		target := &c.targets[i]
+		if slices.Contains(c.forbidden, target.Node) {
+			continue // A rule gives the true reason.
+		}
 		node, err := c.profile.SnapshotSharedLister().NodeInfos().Get(target.Node)
 		if err != nil {
 			return fwk.AsStatus(err)

@@ -220,9 +220,9 @@ func (s *Scheduler) muster(c *cycle, shape group.Shape) []group.Role {
 func (s *Scheduler) weighCore(c *cycle, identity string, absent []group.Role) error {
 	unit, core := c.unit, c.unit.Core()
 	slices.Sort(core)
-	pods := make([]*corev1.Pod, len(core))
+	pods, members := make([]*corev1.Pod, len(core)), make([]placement.Member, len(core))
 	for i, member := range core {
-		pods[i] = unit.Members[member].Pod
+		pods[i], members[i] = unit.Members[member].Pod, unit.Members[member]
 	}
 	for _, role := range absent {
 		standIn, err := standInFor(role, c.pod)
@@ -233,7 +233,7 @@ func (s *Scheduler) weighCore(c *cycle, identity string, absent []group.Role) er
 	}
 	policies, entries := s.policiesFor(c.pod.Namespace)
 	tiers, ownTiers := policy.PlanGroup(policies, pods, entries, c.labels)
-	allowed := s.applyLimits(c, pods)
+	allowed := s.applyLimits(c, pods, members)
 	unit.Tiers = policy.Within(tiers, allowed)
 	for uid, own := range ownTiers {
 		ownTiers[uid] = policy.Within(own, allowed)

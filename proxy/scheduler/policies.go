@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,20 +24,25 @@ func (s *Scheduler) policiesFor(namespace string) ([]*policy.Policy, []*state.En
 	}
 }
 
-// applyLimits gives the unit the platform's limits on those of its pods that go first, and returns the tiers that it allows them.
-func (s *Scheduler) applyLimits(c *cycle, pods []*corev1.Pod) (allowed []placement.Tier) {
+func (s *Scheduler) forbiddenTo(c *cycle) (nodes []string) {
+	for _, target := range c.known {
+		if target.KeptFrom(c.namespace.Labels) || !s.Policies.Allows(c.pod.Namespace, target.Node) {
+			nodes = append(nodes, target.Node)
+		}
+	}
+	return nodes
+}
+
+// applyLimits gives the unit the platform's limits on the pods that go first, and returns the tiers that it allows
+// them. The core is those of them that exist.
+func (s *Scheduler) applyLimits(c *cycle, pods []*corev1.Pod, core []placement.Member) (allowed []placement.Tier) {
 	if len(pods) == 0 {
 		return nil // The group has too few to be offered.
 	}
 	request := &policy.Request{Pods: pods, Nodes: c.labels, Joins: c.anchor != "", Juniors: func() []*corev1.Pod { return s.juniorsOf(c, pods) }}
-	released := 0
-	for _, m := range c.unit.Members {
-		if m.Claim != nil && m.Claim.Released && !m.Claim.Withdrawn {
-			request.Claim, released = m.Claim.Place, released+1
-		}
-	}
-	if released != len(pods) {
-		request.Claim = placement.Place{}
+	claimed := !slices.ContainsFunc(core, func(m placement.Member) bool { return m.Claim == nil || m.Claim.Withdrawn })
+	if claimed && slices.ContainsFunc(core, func(m placement.Member) bool { return m.Claim.Released }) {
+		request.Claim = core[0].Claim.Place
 	}
 	allowed, c.unit.Limits = s.Policies.Limits(request)
 	return allowed

@@ -17,6 +17,7 @@ import (
 	"outrigger.dev/outrigger/proxy/admission/election"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
 	"outrigger.dev/outrigger/proxy/state/owners"
 	"outrigger.dev/outrigger/proxy/translate"
@@ -119,7 +120,8 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 			return err
 		}
 	}
-	c.demand, c.rules, c.peers, c.effective = c.demand.Under(&rules, pod.Namespace, peers), rules, peers, confined(pod)
+	c.forbidden = s.forbiddenTo(c)
+	c.demand, c.rules, c.peers, c.effective = c.demand.Under(&rules, pod.Namespace, peers), rules, peers, confined(pod, c.forbidden)
 	s.describeTargets(c)
 	c.effective.Spec.Affinity = affinity.And(c.effective.Spec.Affinity, rules.AmongTargets(peers, c.levels))
 	if c.apart != "" && c.assembling {
@@ -136,15 +138,21 @@ func demandOf(pod *corev1.Pod, claims []mounted) (*placement.Demand, error) {
 	return placement.DemandOf(pod, template, classesOfNew(claims)), nil
 }
 
-// confined hides other namespaces' Targets from spreading, which would count
-// each as a domain that stays empty for ever.
-func confined(pod *corev1.Pod) *corev1.Pod {
+// confined hides other namespaces' Targets and some more virtual nodes from spreading, which
+// would count each as a domain that stays empty for ever.
+func confined(pod *corev1.Pod, hidden []string) *corev1.Pod {
+	terms := []corev1.NodeSelectorTerm{
+		{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
+		{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
+	}
+	for i := range terms {
+		for _, node := range hidden {
+			terms[i].MatchFields = append(terms[i].MatchFields, corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}})
+		}
+	}
 	shallow := election.ForVirtualNodes(pod)
 	shallow.Spec.Affinity = affinity.And(shallow.Spec.Affinity, &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
-			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpDoesNotExist}}},
-			{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: v1alpha1.TargetNamespaceLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Namespace}}}},
-		}},
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms},
 	}})
 	return shallow
 }
@@ -160,6 +168,10 @@ func (s *Scheduler) describePod(c *cycle) (err error) {
 		entries = policy.WithSeniority(c.pod, entries)
 	}
 	pods := []*corev1.Pod{c.pod}
-	c.unit.Tiers = policy.Within(policy.Plan(policies, pods, entries, c.labels), s.applyLimits(c, pods))
+	c.unit.Tiers = policy.Within(policy.Plan(policies, pods, entries, c.labels), s.applyLimits(c, pods, c.unit.Members))
+	if group := c.unit.Joins; group != nil && group.Spared == "" &&
+		slices.ContainsFunc(c.targets, func(t placement.Target) bool { return t.Node == group.Node && c.unit.IsKeptFrom(&t) }) {
+		group.Spared = reason.HeldByPolicy
+	}
 	return nil
 }

@@ -65,11 +65,21 @@ func (s *State) Record(unit *placement.Unit, decision *placement.Decision, terms
 			if recalled.Has(r.uid) || retracted.Has(r.uid) {
 				r.offer = nil
 			}
-			if offer := offers[r.uid]; offer != nil {
+			if offer := offers[r.uid]; offer != nil && resized(m.Pod, c.Pod) {
+				c.undecide()
+			} else if offer != nil {
 				s.makeOffer(r, offer, terms, unit.Group != nil, now)
 			}
 			r.explanation = cmp.Or(decision.Explanation, r.explanation)
 		})
+	}
+	switch {
+	case unit.Limits.Policy == "":
+	case unit.Group != nil && len(decision.Offers) > 0:
+		s.entries.pledge(terms.Group, decision.Offers[0].Place, unit.Limits.Takes, false)
+	case unit.Joins.NeedsPod() && s.entries.pledges.short[terms.Group] == nil && unit.Members[0].Claim == nil && unit.Members[0].Offer == nil && len(decision.Offers) == 0:
+		// An earlier leader let the group in.
+		s.entries.pledge(terms.Group, placement.Place{Node: unit.Joins.Node}, unit.Limits.Takes, true)
 	}
 	if decision.GiveUp {
 		s.giveUp(terms.Group, unit.Members[0].Pod.UID, unit.Joins.Node, now)

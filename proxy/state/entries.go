@@ -24,12 +24,14 @@ type Entry struct {
 	Claim, Offer placement.Place
 	// Bound says that its target has bound it, which its proxy pod may not show yet. Expelled says that it is being ended for its group.
 	Bound, Expelled bool
-	// Takes is what it counts for against a cap, or nil if it has no place.
-	Takes corev1.ResourceList
+	// Takes is what it counts for against a cap, or nil if it has no place. A resize that a cap holds back does not count.
+	Takes          corev1.ResourceList
+	resizeDeferred bool
 }
 
 func (e *Entry) equal(other *Entry) bool {
-	return e.Pod == other.Pod && e.Claim == other.Claim && e.Offer == other.Offer && e.Bound == other.Bound && e.Expelled == other.Expelled
+	return e.Pod == other.Pod && e.Claim == other.Claim && e.Offer == other.Offer && e.Bound == other.Bound && e.Expelled == other.Expelled &&
+		e.resizeDeferred == other.resizeDeferred
 }
 
 // Runs reports whether a pod has a node in its target, and is staying.
@@ -50,11 +52,11 @@ func entryOf(pod *corev1.Pod, claim *protocol.Claim, r *record) *Entry {
 	if r.offer != nil {
 		entry.Offer = r.offer.Place
 	}
-	switch {
-	case !entry.placed():
-	case r.entry != nil && r.entry.Pod == pod && r.entry.placed():
-		entry.Takes = r.entry.Takes
-	default:
+	if entry.resizeDeferred = r.resizeDeferred != "" && claim != nil && entry.Offer.Node == ""; entry.resizeDeferred {
+		entry.Takes = r.granted
+	} else if last := r.entry; entry.placed() && last != nil && last.Pod == pod && last.placed() && !last.resizeDeferred {
+		entry.Takes = last.Takes
+	} else if entry.placed() {
 		entry.Takes = Takes(pod)
 	}
 	return entry
@@ -85,10 +87,14 @@ type entries struct {
 	ending map[string]placement.Resources
 	// tallies are by namespace.
 	tallies map[string]tallies
+	pledges pledges
 }
 
 func newEntries() entries {
-	return entries{index[string]{}, index[string]{}, index[group.Key]{}, index[string]{}, index[string]{}, map[string]placement.Resources{}, map[string]tallies{}}
+	return entries{
+		byNamespace: index[string]{}, placed: index[string]{}, byGroup: index[group.Key]{}, exclusive: index[string]{}, awaited: index[string]{},
+		ending: map[string]placement.Resources{}, tallies: map[string]tallies{}, pledges: pledges{map[group.Key]*pledge{}, map[group.Key]*pledge{}},
+	}
 }
 
 // replace takes nil for no entry.

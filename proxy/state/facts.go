@@ -121,9 +121,10 @@ func (s *State) Vanished(pod *corev1.Pod, claimed types.UID) {
 	s.editPod(pod, func(r *record) { r.vanished = claimed })
 }
 
-// ResizeDeferred notes why a pod's delegate does not get its new resources, or "" once it does.
-func (s *State) ResizeDeferred(pod *corev1.Pod, why string) {
-	s.editPod(pod, func(r *record) { r.resizeDeferred = why })
+// ResizeDeferred notes why a pod's delegate keeps the resources of asRunning, or "" once it may have the new.
+func (s *State) ResizeDeferred(asRunning *corev1.Pod, why string) {
+	granted := Takes(asRunning)
+	s.editPod(asRunning, func(r *record) { r.resizeDeferred, r.granted = why, granted })
 }
 
 // Recall has the pod's claim withdrawn, if it is still for that chaperon.

@@ -59,6 +59,8 @@ type record struct {
 	expelled          bool
 	vanished          types.UID
 	resizeDeferred    string
+	// granted is what its delegate takes while a resize is deferred.
+	granted corev1.ResourceList
 	// waiting is nil unless the pod is pending, and has been decided on.
 	waiting *waiting
 }
@@ -143,7 +145,7 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	if !protocol.Pending(c.Pod) {
 		s.stopWaiting(r, c)
 		r.offer, r.explanation = nil, nil
-	} else if r.offer != nil && r.offer == offered && r.entry != nil && resized(r.entry, c.Pod) && !protocol.HasClaim(c.Pod) {
+	} else if r.offer != nil && r.offer == offered && r.entry != nil && resized(r.entry.Pod, c.Pod) && !isClaimed(r.offer, c.Pod) {
 		r.offer = nil // Its chaperon could have a size that no cap has allowed.
 		c.undecide()
 	}
@@ -152,11 +154,15 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	}
 
 	claim := protocol.ClaimOf(c.Pod)
+	if claim == nil {
+		r.resizeDeferred = "" // The next chaperon gets the whole spec.
+	}
 	c.Before, c.After, c.Nodes = r.entry, entryOf(c.Pod, claim, r), r.nodes(claim)
 	if c.Before != nil && c.After != nil && c.Before.equal(c.After) {
 		c.After = c.Before
 	} else {
 		s.entries.replace(name, c.Before, c.After)
+		s.entries.pledges.follow(c.Before, c.After, c.After == nil && c.Pod != nil && c.Pod.Status.Phase == corev1.PodSucceeded)
 	}
 	if c.After != nil && c.After.Bound && (c.Before == nil || !c.Before.Bound) && len(s.departures) > 0 {
 		s.noteBinding(c.Pod)
@@ -175,8 +181,13 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	return c
 }
 
-func resized(before *Entry, after *corev1.Pod) bool {
-	return before.Pod.Generation != after.Generation && !quota.Equals(before.Takes, Takes(after))
+func resized(before, after *corev1.Pod) bool {
+	return before.Generation != after.Generation && !quota.Equals(Takes(before), Takes(after))
+}
+
+func isClaimed(offer *protocol.Offer, pod *corev1.Pod) bool {
+	claim := protocol.ClaimOf(pod)
+	return claim != nil && claim.Chaperon == offer.Chaperon
 }
 
 // redirected reports a new claim, or a new hint.

@@ -3,10 +3,12 @@ package state
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/tools/cache"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -30,14 +32,30 @@ const LimitsPrefix = "limits."
 
 // Takes returns what a pod counts for against a cap: its requests, its limits, and one of pods.
 func Takes(pod *corev1.Pod) corev1.ResourceList {
-	// A pod that shrinks counts at its old size until its kubelet has done that.
-	larger := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
-	takes := resourcehelper.PodRequests(pod, larger)
-	for name, quantity := range resourcehelper.PodLimits(pod, larger) {
-		takes[LimitsPrefix+name] = quantity
+	takes := takesBy(pod, resourcehelper.PodResourcesOptions{})
+	// A pod that shrinks counts at its old size until its kubelet has done that. With these options
+	// alone, a spec would not count at all after a resize that the kubelet has called infeasible.
+	if pod.Generation > 1 {
+		takes = quota.Max(takes, takesBy(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}))
 	}
 	takes[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
 	return takes
+}
+
+func takesBy(pod *corev1.Pod, options resourcehelper.PodResourcesOptions) corev1.ResourceList {
+	takes := resourcehelper.PodRequests(pod, options)
+	for name, quantity := range resourcehelper.PodLimits(pod, options) {
+		takes[LimitsPrefix+name] = quantity
+	}
+	return takes
+}
+
+// TakenBy returns the sum for some pods.
+func TakenBy(pods []*corev1.Pod) (sum corev1.ResourceList) {
+	for _, pod := range pods {
+		sum = quota.Add(sum, Takes(pod))
+	}
+	return sum
 }
 
 // tallies are by claim and offer.
@@ -92,14 +110,21 @@ func (e *Entry) wantsPlace() bool {
 	return e != nil && len(e.Pod.Spec.SchedulingGates) == 0
 }
 
-// Tallies sums up the pods of some namespaces, but for those given.
-func (s *State) Tallies(namespaces sets.Set[string], without []*corev1.Pod) []*Tally {
+// Tallies sums up the pods of some namespaces and what their groups are owed, but for the given pods and their groups.
+func (s *State) Tallies(namespaces sets.Set[string], without []*corev1.Pod, now time.Time) []*Tally {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	sum := tallies{}
-	for namespace := range namespaces {
-		for _, tally := range s.entries.tallies[namespace] {
-			sum.add(tally, 1)
+	for namespace, theirs := range s.entries.tallies {
+		if namespaces.Has(namespace) {
+			for _, tally := range theirs {
+				sum.add(tally, 1)
+			}
+		}
+	}
+	for key, p := range s.entries.pledges.short {
+		if namespaces.Has(key.Namespace) && p.stands(now) && !slices.ContainsFunc(without, key.Has) {
+			sum.add(&Tally{Claim: p.place, Takes: p.owed(), pods: 1}, 1)
 		}
 	}
 	for _, pod := range without {

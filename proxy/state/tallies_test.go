@@ -70,7 +70,7 @@ func TestTalliesEqualARecount(t *testing.T) {
 				want = quota.Add(want, Takes(entry.Pod))
 			}
 		}
-		for _, tally := range s.Tallies(team, without) {
+		for _, tally := range s.Tallies(team, without, time.Now()) {
 			got = quota.Add(got, tally.Takes)
 		}
 		if !quota.Equals(got, want) {
@@ -87,5 +87,30 @@ func TestAResizeEndsAnOffer(t *testing.T) {
 	}
 	if s.put(name, "2Gi"); s.View(name, time.Now()).Offer != nil {
 		t.Error("the offer stands")
+	}
+}
+
+func TestAResizeDuringACycleGetsNoOffer(t *testing.T) {
+	s, name := newSource(), cache.NewObjectName("a", "pod")
+	small := s.put(name, "1Gi")
+	unit := s.Unit(small)
+	s.put(name, "2Gi")
+	s.Record(unit, &placement.Decision{Offers: []placement.Offer{{Pod: small, Place: placement.Place{Node: "node"}}}}, Terms{}, time.Now())
+	if s.View(name, time.Now()).Offer != nil {
+		t.Error("it has an offer")
+	}
+}
+
+func TestTakesGoesByTheLargerOfSpecAndStatus(t *testing.T) {
+	for _, sizes := range [][2]string{{"1Gi", "8Gi"}, {"8Gi", "1Gi"}} {
+		pod := newSource().put(cache.NewObjectName("a", "pod"), sizes[0])
+		running := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(sizes[1])}
+		pod.Generation, pod.Status = 2, corev1.PodStatus{
+			Conditions:        []corev1.PodCondition{{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible}},
+			ContainerStatuses: []corev1.ContainerStatus{{AllocatedResources: running, Resources: &corev1.ResourceRequirements{Requests: running}}},
+		}
+		if got := Takes(pod); got.Memory().String() != "8Gi" {
+			t.Errorf("with %s in its spec and %s in its status it takes %s", sizes[0], sizes[1], got.Memory())
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -44,10 +43,10 @@ func TestOnboardingTeams(t *testing.T) {
 		if namespace == "speech" {
 			policy, stranger = "default", "vision"
 		}
-		for _, args := range [][]string{{"queue"}, {"status"}, {"explain", "deployment/workers"}} {
-			f.Eventually(user+" is told of her cap by "+args[0], func() error {
-				out, err := f.Try("kubectl", slices.Concat([]string{"outrigger"}, args, []string{"--namespace", namespace, "--as", user})...)
-				return errors.Join(err, fixture.Contains(out, policy), fixture.Want(!strings.Contains(out, stranger), "it names %s: %s", stranger, out))
+		for command, want := range map[string]string{"queue": "Capped", "status": policy + " ", "explain deployment/workers": "ClusterPlacementPolicy " + policy} {
+			f.Eventually(user+" is told of her cap by "+command, func() error {
+				out, err := f.Try("kubectl", append(strings.Fields("outrigger "+command), "--namespace", namespace, "--as", user)...)
+				return errors.Join(err, fixture.Contains(out, want), fixture.Want(!strings.Contains(out, stranger), "it names %s: %s", stranger, out))
 			})
 		}
 		if out, err := f.Try("kubectl", "delete", "clusterplacementpolicy", policy, "--as", user); err == nil || !strings.Contains(out, "Forbidden") {

@@ -62,7 +62,7 @@ func TestATenantsOwnTargetUnderThePlatformsPolicy(t *testing.T) {
 
 func TestAResizeWaitsForThePlatformsCap(t *testing.T) {
 	f := fixture.Parallel(t)
-	govern(f, v1alpha1.ClusterPlacementPolicySpec{MaxResources: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}})
+	policy := govern(f, v1alpha1.ClusterPlacementPolicySpec{MaxResources: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}})
 	pod, other := f.Submit("grows", fixture.Needs(corev1.ResourceCPU, "1"), fixture.OnlyIn(one)), f.Submit("other", fixture.Needs(corev1.ResourceCPU, "1"), fixture.OnlyIn(two))
 	delegate := f.AwaitRunningIn(pod, one)
 	f.AwaitRunningIn(other, two)
@@ -74,6 +74,7 @@ func TestAResizeWaitsForThePlatformsCap(t *testing.T) {
 	if f.Must(f.Reload(one, delegate)); cpus() != 1 {
 		t.Fatalf("its delegate has %d CPUs", cpus())
 	}
+	awaitUse(f, policy, "cpu=2/2")
 	f.Delete(f.Source, other)
 	f.Await(one, delegate, "is resized", func() error { return fixture.Want(cpus() == 2, "it has %d CPUs", cpus()) })
 }

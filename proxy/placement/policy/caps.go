@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	quota "k8s.io/apiserver/pkg/quota/v1"
 	v1helper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 
 	"outrigger.dev/outrigger/proxy/state"
@@ -73,8 +72,8 @@ func (u usage) of(i int) resource.Quantity {
 	return u[i].DeepCopy()
 }
 
-// exceeded returns the first cap that pods would be over if they took more, or nil. As with a
-// ResourceQuota, a cap is nothing to pods that take none of it.
+// exceeded returns the first cap that pods would be over if they took more, or nil. A cap does not
+// hold pods that take none of it, even while others exceed it.
 func (c caps) exceeded(used usage, more corev1.ResourceList) *limit {
 	for i, total := range c.plus(used, more) {
 		if taken := more[c[i].counts]; taken.Sign() > 0 && total.Cmp(c[i].max.DeepCopy()) > 0 {
@@ -111,11 +110,4 @@ func (c caps) outgrown(others usage, before, after corev1.ResourceList) *limit {
 func (l *limit) String() string {
 	size := l.max // String caches its result in the quantity.
 	return size.String() + " " + string(l.resource)
-}
-
-func takenBy(pods []*corev1.Pod) (sum corev1.ResourceList) {
-	for _, pod := range pods {
-		sum = quota.Add(sum, state.Takes(pod))
-	}
-	return sum
 }

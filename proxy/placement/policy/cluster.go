@@ -61,6 +61,20 @@ func (all clusterPolicies) tiered() *clusterPolicy {
 	return cmp.Or(all.first(func(c *clusterPolicy) bool { return len(c.tiers) > 0 }), all.first(func(c *clusterPolicy) bool { return c.required }))
 }
 
+// barringTenants returns one of a namespace's policies that keeps it from its own Targets, or nil.
+func (all clusterPolicies) barringTenants() *clusterPolicy {
+	return all.first(func(c *clusterPolicy) bool { return c.required && !c.Spec.AdmitNamespacedTargets })
+}
+
+// allow reports whether a namespace's policies let it use a node, caps aside.
+func (all clusterPolicies) allow(name string, node labels.Set) bool {
+	if node.Has(v1alpha1.TargetNamespaceLabel) && all.barringTenants() != nil {
+		return false
+	}
+	c := all.tiered()
+	return c == nil || !c.required || len(c.tiers) == 0 || slices.Contains(c.choose(name, node), true)
+}
+
 func (all clusterPolicies) malformed() *clusterPolicy {
 	return all.first(func(c *clusterPolicy) bool { return c.problem != nil })
 }
@@ -80,12 +94,6 @@ func (c *clusterPolicy) admitted(nodes Nodes) Nodes {
 	admitted := maps.Clone(nodes)
 	maps.DeleteFunc(admitted, func(_ string, node labels.Set) bool { return node.Has(v1alpha1.TargetNamespaceLabel) })
 	return admitted
-}
-
-// allows reports whether the policy lets pods use a node, caps aside.
-func (c *clusterPolicy) allows(name string, node labels.Set) bool {
-	admitted := len(c.admitted(Nodes{name: node})) > 0
-	return !c.required || admitted && (len(c.tiers) == 0 || slices.Contains(c.choose(name, node), true))
 }
 
 func (c *clusterPolicy) tierOf(place placement.Place, admitted Nodes) int {

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -41,24 +40,11 @@ type clusterController struct {
 	current atomic.Pointer[regime]
 }
 
-// regime is all the policies at one time.
-type regime struct {
-	all clusterPolicies
-	// verdicts holds one for each namespace, as there may be a thousand to ask about in a cycle.
-	verdicts sync.Map
-}
-
-// verdict is the policies that apply to one version of a namespace.
-type verdict struct {
-	namespace *corev1.Namespace
-	policies  clusterPolicies
-}
-
 func newClusterController(ctx context.Context, mgr ctrl.Manager, pods *state.State, core coreinformers.Interface, changed func()) (*clusterController, error) {
 	c := &clusterController{
 		client: mgr.GetClient(), pods: pods, nodes: core.Nodes().Lister(), namespaces: core.Namespaces().Lister(), statuses: worker.NewQueue[struct{}]("cluster policies"),
 	}
-	c.current.Store(&regime{})
+	c.current.Store(newRegime(nil, c.namespaces))
 	informer, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.ClusterPlacementPolicy{})
 	if err != nil {
 		return nil, err
@@ -83,14 +69,13 @@ func newClusterController(ctx context.Context, mgr ctrl.Manager, pods *state.Sta
 			c.revisit()
 		}
 	})
+	namespaceChanged := func(obj any) {
+		name, _ := cache.DeletionHandlingObjectToName(obj) // A namespace always has one.
+		c.current.Load().governing(name.Name)
+		c.revisit()
+	}
 	_, err = core.Namespaces().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { c.revisit() },
-		UpdateFunc: func(_, _ any) { c.revisit() },
-		DeleteFunc: func(obj any) {
-			name, _ := cache.DeletionHandlingObjectToName(obj) // A namespace always has one.
-			c.current.Load().verdicts.Delete(name.Name)
-			c.revisit()
-		},
+		AddFunc: namespaceChanged, UpdateFunc: func(_, obj any) { namespaceChanged(obj) }, DeleteFunc: namespaceChanged,
 	})
 	return c, err
 }
@@ -109,7 +94,7 @@ func (c *clusterController) store(obj any, exists bool) bool {
 	if exists {
 		all = slices.Insert(all, i, parseCluster(obj.(*v1alpha1.ClusterPlacementPolicy)))
 	}
-	c.current.Store(&regime{all: all})
+	c.current.Store(newRegime(all, c.namespaces))
 	return true
 }
 
@@ -119,28 +104,13 @@ func (c *clusterController) revisit() {
 	}
 }
 
-// governing asks the lister each time. A handler might lag, and a new namespace's first pods would then be under no policy.
-func (c *clusterController) governing(r *regime, name string) clusterPolicies {
-	namespace, err := c.namespaces.Get(name)
-	if err != nil || len(r.all) == 0 {
-		return nil
-	}
-	if known, ok := r.verdicts.Load(name); ok && known.(verdict).namespace == namespace {
-		return known.(verdict).policies
-	}
-	policies := r.all.governing(namespace.Labels)
-	r.verdicts.Store(name, verdict{namespace, policies})
-	return policies
-}
-
 // platform takes "" for no namespace in particular.
 func (c *clusterController) platform(r *regime, namespace string) *platform {
 	return &platform{
-		policies: c.governing(r, namespace),
+		policies: r.governing(namespace),
 		nodes:    sync.OnceValue(c.allNodes),
-		tallies: func(such func(clusterPolicies) bool, without []*corev1.Pod) []*state.Tally {
-			namespaces := slices.DeleteFunc(c.pods.Namespaces(), func(name string) bool { return !such(c.governing(r, name)) })
-			return c.pods.Tallies(sets.New(namespaces...), without)
+		tallies: func(in scope, without []*corev1.Pod) []*state.Tally {
+			return c.pods.Tallies(r.namespacesIn(in), without, time.Now())
 		},
 	}
 }
@@ -163,7 +133,7 @@ func (c *clusterController) reaches(r *regime) map[*clusterPolicy]*reach {
 	// Listing a cache cannot fail.
 	enabled, _ := c.namespaces.List(labels.SelectorFromValidatedSet(labels.Set{v1alpha1.EnabledLabel: "true"}))
 	for _, namespace := range enabled {
-		policies := c.governing(r, namespace.Name)
+		policies := r.governing(namespace.Name)
 		if len(policies) == 0 {
 			continue
 		}

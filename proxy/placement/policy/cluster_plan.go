@@ -16,10 +16,20 @@ import (
 // platform is the ClusterPlacementPolicies of one namespace, and the way to what they count.
 type platform struct {
 	policies clusterPolicies
-	// tallies sums up the pods, but for those given, of the namespaces whose policies are such.
-	tallies func(such func(clusterPolicies) bool, without []*corev1.Pod) []*state.Tally
+	// tallies sums up the pods in a scope, but for those given.
+	tallies func(in scope, without []*corev1.Pod) []*state.Tally
 	// nodes returns the virtual nodes of all namespaces.
 	nodes func() Nodes
+}
+
+// scope is the namespaces that a policy applies to, or only those to which it gives their tiers.
+type scope struct {
+	policy     *clusterPolicy
+	ofItsTiers bool
+}
+
+func (s scope) has(namespace clusterPolicies) bool {
+	return slices.Contains(namespace, s.policy) && (!s.ofItsTiers || namespace.tiered() == s.policy)
 }
 
 // Request is pods that are placed together.
@@ -41,7 +51,8 @@ func (p *platform) limits(r *Request) (limits placement.Limits) {
 		return limits
 	}
 	limits.Policy = cmp.Or(p.policies.tiered(), p.policies[0]).Name
-	takes := takenBy(r.Pods)
+	takes := state.TakenBy(r.Pods)
+	limits.Takes = takes
 	for _, c := range p.policies {
 		nearest, headroom := c.total.nearest(p.usedOf(c, r.Pods), takes)
 		if nearest != nil && headroom == 0 && r.Claim.Node != "" {
@@ -59,7 +70,7 @@ func (p *platform) usedOf(c *clusterPolicy, without []*corev1.Pod) (used usage) 
 	if len(c.total) == 0 {
 		return nil
 	}
-	for _, tally := range p.tallies(func(theirs clusterPolicies) bool { return slices.Contains(theirs, c) }, without) {
+	for _, tally := range p.tallies(scope{policy: c}, without) {
 		used = c.total.plus(used, tally.Takes)
 	}
 	return used
@@ -70,7 +81,7 @@ func (p *platform) censusOf(c *clusterPolicy, without []*corev1.Pod, admitted No
 	if !c.weighted() && !slices.ContainsFunc(c.caps, func(limits caps) bool { return len(limits) > 0 }) {
 		return counted
 	}
-	for _, tally := range p.tallies(func(theirs clusterPolicies) bool { return theirs.tiered() == c }, without) {
+	for _, tally := range p.tallies(scope{policy: c, ofItsTiers: true}, without) {
 		c.count(&counted, c.tierOf(tally.Claim, admitted), c.tierOf(tally.Offer, admitted), tally.Takes, tally.Staying)
 	}
 	return counted
@@ -85,7 +96,8 @@ func (p *platform) tiers(r *Request) (tiers []placement.Tier) {
 	if c == nil {
 		return nil
 	}
-	everyones, own, takes := c.admitted(p.nodes()), c.admitted(r.Nodes), takenBy(r.Pods)
+	barring := p.policies.barringTenants()
+	everyones, own, takes := c.admitted(p.nodes()), cmp.Or(barring, c).admitted(r.Nodes), state.TakenBy(r.Pods)
 	others := p.censusOf(c, r.Pods, everyones)
 	if i := c.tierOf(r.Claim, everyones); i != outside && c.caps[i].exceeded(others.used[i], takes) != nil {
 		others.used[i] = p.censusOf(c, slices.Concat(r.Pods, r.Juniors()), everyones).used[i]
@@ -100,14 +112,14 @@ func (p *platform) tiers(r *Request) (tiers []placement.Tier) {
 		tiers = append(tiers, rung.Tier)
 	}
 	fallback, tenants := placement.Tier{Targets: rest}, sets.KeySet(r.Nodes).Difference(sets.KeySet(own))
-	if !c.required {
+	if c.required && len(c.tiers) > 0 {
+		fallback.Closed = reason.Reason{Code: reason.InNoClusterTier, Name: c.Name}
+	}
+	if barring == nil {
 		fallback.Targets = rest.Union(tenants)
 		return c.withWaitOrder(append(tiers, fallback))
 	}
-	if len(c.tiers) > 0 {
-		fallback.Closed = reason.Reason{Code: reason.InNoClusterTier, Name: c.Name}
-	}
-	return c.withWaitOrder(append(tiers, fallback, placement.Tier{Targets: tenants, Closed: reason.Reason{Code: reason.TargetNotAdmitted, Name: c.Name}}))
+	return c.withWaitOrder(append(tiers, fallback, placement.Tier{Targets: tenants, Closed: reason.Reason{Code: reason.TargetNotAdmitted, Name: barring.Name}}))
 }
 
 // Within returns what is left of a namespace's own tiers under the platform's. Either may be nil. The namespace's

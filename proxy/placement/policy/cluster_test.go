@@ -44,9 +44,9 @@ func platformOf(entries []*state.Entry, specs ...string) *platform {
 	for i, spec := range specs {
 		p.policies = append(p.policies, parseNamed(fmt.Sprint("platform-", i+1), spec))
 	}
-	p.tallies = func(such func(clusterPolicies) bool, without []*corev1.Pod) (tallies []*state.Tally) {
+	p.tallies = func(in scope, without []*corev1.Pod) (tallies []*state.Tally) {
 		for _, entry := range entries {
-			if such(p.policies) && !slices.Contains(without, entry.Pod) {
+			if in.has(p.policies) && !slices.Contains(without, entry.Pod) {
 				tallies = append(tallies, &state.Tally{Claim: entry.Claim, Offer: entry.Offer, Takes: entry.Takes, Staying: 1})
 			}
 		}
@@ -234,5 +234,12 @@ func TestStatusShowsEachCap(t *testing.T) {
 	status := p.status(p.policies[0], nil, &reach{namespaces: 1, waiting: []*reason.Explanation{held, held, {}}})
 	if status.Summary != "cpu=2/8 a:pods=1/1" || status.Waiting != 2 || status.Caps[0].Waiting != 0 || status.Caps[1].Waiting != 2 {
 		t.Errorf("got %+v", status)
+	}
+}
+
+func TestAnyRequiredPolicyKeepsOutATenantsTarget(t *testing.T) {
+	p := platformOf(nil, "{strategy: Required}", "{admitNamespacedTargets: true, tiers: [{}]}")
+	if got, want := describe(p.tiers(requestFor(1))), "a b+c+other tenants:TargetNotAdmitted"; got != want || p.policies.allow("tenants", withTenant["tenants"]) {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -152,11 +152,10 @@ func (c *Controller) Governing(namespace string) (names []string) {
 	return names
 }
 
-// Allows reports whether their tiers let a namespace use a virtual node.
+// Allows reports whether their tiers let a namespace use a virtual node. One that does not exist yet is not ruled out.
 func (c *Controller) Allows(namespace, name string) bool {
-	tiered := c.platform(namespace).policies.tiered()
 	node, err := c.nodes.Get(name)
-	return tiered == nil || !tiered.required || err == nil && tiered.allows(name, node.Labels)
+	return err != nil || c.cluster.current.Load().governing(namespace).allow(name, node.Labels)
 }
 
 func (c *Controller) platform(namespace string) *platform {

@@ -177,7 +177,7 @@ func (l *ladder) climb(pods []*corev1.Pod, joins bool, others census, nodes Node
 	if l.keepsProportion() && !joins {
 		shares = l.shares(others.total+len(pods), state.Takes(pods[0]))
 	}
-	takes := takenBy(pods)
+	takes := state.TakenBy(pods)
 	byTier, rest := l.targetsOf(nodes)
 	for _, i := range l.inTurn(others.staying) {
 		spec := &l.tiers[i]

@@ -56,6 +56,7 @@ var sparings = map[Sparing]string{
 	NotRecreated: "nobody would create them again",
 	WouldFail:    "their job would fail if they were ended",
 	PlacedAlone:  "they were placed before they counted as a group",
+	HeldByPolicy: "it is a policy that holds this one back",
 	OwnerUnread:  "their job has yet to be read",
 }
 

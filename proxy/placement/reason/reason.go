@@ -124,6 +124,8 @@ const (
 	WouldFail Sparing = "WouldFail"
 	// PlacedAlone means that one of them was placed before it counted as a member.
 	PlacedAlone Sparing = "PlacedAlone"
+	// HeldByPolicy means that a policy keeps the pod out, and no edit of one ends a running pod.
+	HeldByPolicy Sparing = "HeldByPolicy"
 	// OwnerUnread means that it is not known yet whether their job would fail.
 	OwnerUnread Sparing = "OwnerUnread"
 )

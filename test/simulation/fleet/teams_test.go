@@ -194,6 +194,63 @@ func TestAClusterTargetIsKeptForSome(t *testing.T) {
 	})
 }
 
+func TestSpreadingCountsNoTargetThatThePlatformForbids(t *testing.T) {
+	each(t, 3, func(w *world) {
+		w.withNodes(1)
+		w.limit("default", "namespaceSelector: {}, strategy: Required, tiers: ["+tierFor("target-1", "")+", "+tierFor("target-2", "")+"]")
+		var pods []string
+		for range 4 {
+			pod := job{}.template()
+			pod.Labels = map[string]string{"app": "web"}
+			pod.Annotations[v1alpha1.TargetConstraintsAnnotation] = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: " + v1alpha1.TargetLabel +
+				", whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]"
+			pods = append(pods, w.source.create(pod))
+		}
+		if w.until(10*time.Second, "all start", w.haveStarted(pods...)); len(w.targets[0].running) != 2 || len(w.targets[1].running) != 2 {
+			w.Errorf("they run in %v", w.where)
+		}
+	})
+}
+
+func TestAGroupKeepsItsPartOfACapForAReplacement(t *testing.T) {
+	each(t, 1, func(w *world) {
+		w.addTeams()
+		w.withNodes(3)
+		w.limit("vision", ofVision+", maxResources: {nvidia.com/gpu: 16}")
+		train := w.source.train(job{pods: 2, gpus: gpusOnNode})
+		w.until(time.Minute, "it runs", w.isWholeIn(train, w.targets[0]))
+		backlog := w.source.submit(job{pods: 1, namespace: sibling, urgent: true})
+		w.pass(5 * time.Second)
+		w.targets[0].loseNode(0)
+		if w.until(time.Minute, "it is whole again", w.isWholeIn(train, w.targets[0])); w.where[backlog[0]] != "" {
+			w.Error("a pod of the backlog has started")
+		}
+		train.work = 0
+		w.until(time.Minute, "that pod starts after the group", w.haveStarted(backlog...))
+	})
+}
+
+func TestAnEditEndsNoPodOfAGroupThatLacksOne(t *testing.T) {
+	each(t, 1, func(w *world) {
+		w.addTeams()
+		w.withNodes(2)
+		train := w.source.train(job{pods: 2, gpus: gpusOnNode})
+		w.until(time.Minute, "it runs", w.isWholeIn(train, w.targets[0]))
+		w.groups[train.Name].spared, w.targets[0].cloud.outOfStock = true, true
+		w.targets[0].loseNode(0)
+		w.pass(time.Minute)
+		survivor := w.targets[0].running[0].UID
+		w.limit("vision", ofVision+", maxResources: {nvidia.com/gpu: 8}")
+		w.pass(time.Hour)
+		w.limit("vision", ofVision)
+		w.pass(time.Minute)
+		w.targets[0].addNodes(1)
+		if w.until(time.Minute, "it is whole again", w.isWholeIn(train, w.targets[0])); w.targets[0].running[0].UID != survivor {
+			w.Error("its running pod was ended")
+		}
+	})
+}
+
 // The team is now at its cap and now below, as an earlier backlog of another takes some of the room that it frees.
 func TestABacklogAtThePlatformsCapIsNotRewritten(t *testing.T) {
 	each(t, 1, func(w *world) {
