@@ -23,24 +23,55 @@ type Sharing[K comparable] struct {
 }
 
 // NewFairQueue returns a queue in which namespaces take turns, and none can take all workers.
-// Each of the workers must ask for the next key as soon as it is done with one.
 func NewFairQueue[K comparable](name string, sharing Sharing[K]) *Queue[K] {
 	order := &turns[K]{Sharing: sharing, waiting: map[string][]K{}, load: map[string]int{}, running: map[K]int{}}
-	keys := fair[K]{workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: order}), order}
+	keys := fair[K]{workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: order}), order, sync.NewCond(&sync.Mutex{})}
 	return &Queue[K]{workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{
 		DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, Queue: keys}),
 	})}
 }
 
-// fair tells the order when a key is done, which upstream's queue does not.
+// fair tells the order when a key is done, and has the workers wait here. Upstream's queue wakes one only
+// for a new key, while the end of one key can let many others go.
 type fair[K comparable] struct {
 	workqueue.TypedInterface[K]
 	order *turns[K]
+	ready *sync.Cond
+}
+
+func (f fair[K]) Get() (key K, shutDown bool) {
+	f.ready.L.Lock()
+	defer f.ready.L.Unlock()
+	for f.order.Len() == 0 && !f.ShuttingDown() {
+		f.ready.Wait()
+	}
+	if key, shutDown = f.TypedInterface.Get(); shutDown || f.order.Len() > 0 {
+		f.ready.Signal()
+	}
+	return key, shutDown
+}
+
+func (f fair[K]) Add(key K) {
+	f.TypedInterface.Add(key)
+	f.wake()
 }
 
 func (f fair[K]) Done(key K) {
 	f.order.done(key)
 	f.TypedInterface.Done(key)
+	f.wake()
+}
+
+func (f fair[K]) ShutDown() {
+	f.TypedInterface.ShutDown()
+	f.wake()
+}
+
+// wake wakes one worker, which wakes the next if there is more to do.
+func (f fair[K]) wake() {
+	f.ready.L.Lock()
+	defer f.ready.L.Unlock()
+	f.ready.Signal()
 }
 
 // turns is the storage of a workqueue. It hides the keys of a namespace that has its share of the workers.

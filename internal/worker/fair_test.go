@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,4 +63,27 @@ func TestNamespacesShareTheWorkers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheEndOfALargePodLetsManyGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const large = 0
+		queue := NewFairQueue("", Sharing[int]{Workers: 12, Namespace: func(int) string { return "team" }, Size: func(key int) int {
+			return map[int]int{large: 500 << 10}[key]
+		}})
+		var started atomic.Int32
+		go queue.Run(t.Context(), 12, func(context.Context, int) error {
+			started.Add(1)
+			time.Sleep(time.Second)
+			return nil
+		})
+		for key := range 9 {
+			queue.Add(key)
+			synctest.Wait()
+		}
+		if time.Sleep(1500 * time.Millisecond); started.Load() != 9 {
+			t.Errorf("%d keys have started, want 9", started.Load())
+		}
+		time.Sleep(10 * time.Second)
+	})
 }

@@ -26,20 +26,21 @@ func (d *Dispatcher) newQueue(name string, workers int) *worker.Queue[cache.Obje
 	})
 }
 
-// roughSize leaves out the resources. Measuring a Quantity writes to it, and the cache shares those.
+// roughSize leaves out whatever has a Quantity. Measuring one writes to it, and the cache shares those.
 func roughSize(pod *corev1.Pod) int {
-	size := pod.ObjectMeta.Size() + len(pod.Spec.Volumes)*entryBytes
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			c := &containers[i]
-			size += (1 + len(c.Env) + len(c.EnvFrom) + len(c.VolumeMounts) + len(c.Ports)) * entryBytes
-			for _, variable := range c.Env {
-				size += len(variable.Value)
-			}
-			for _, word := range slices.Concat(c.Command, c.Args) {
-				size += len(word)
-			}
+	spec := pod.Spec
+	spec.InitContainers, spec.Containers, spec.EphemeralContainers, spec.Volumes, spec.Overhead, spec.Resources = nil, nil, nil, nil, nil, nil
+	size := pod.ObjectMeta.Size() + spec.Size()
+	for _, volume := range pod.Spec.Volumes {
+		volume.EmptyDir, volume.DownwardAPI, volume.Projected, volume.Ephemeral = nil, nil, nil, nil
+		size += entryBytes + volume.Size()
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, variable := range c.Env {
+			size += entryBytes + len(variable.Name) + len(variable.Value)
 		}
+		c.Env, c.Resources = nil, corev1.ResourceRequirements{}
+		size += c.Size()
 	}
 	return size
 }

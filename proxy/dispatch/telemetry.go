@@ -21,7 +21,9 @@ func offerEnded(v protocol.View, node, chaperon, outcome string) {
 	if !slices.Contains(metrics.Outcomes, outcome) {
 		outcome = v1alpha1.ReasonRefused
 	}
-	metrics.Offers.WithLabelValues(node, outcome).Inc()
+	if metrics.Offers.WithLabelValues(node, outcome).Inc(); outcome == v1alpha1.ReasonRefused {
+		metrics.NoteRefusal(node, v.Pod.Namespace)
+	}
 	since := v.Now
 	if claim := protocol.ClaimOf(v.Pod); v.Offer != nil && v.Offer.Chaperon == chaperon {
 		since = v.Offer.Since

@@ -32,7 +32,7 @@ type limits struct {
 var (
 	// A tenant can write a Target, and run the server that it names.
 	targetLimits = limits{kept: 64 << 20, values: 250_000, rate: 8 << 20}
-	// A ClusterTarget serves all tenants, so none of them must be able to reach its limits. It has
+	// A ClusterTarget serves all tenants, so its limits are only for a faulty server. It has
 	// room for Kubernetes' 150,000 pods, and for any one object that etcd stores.
 	clusterTargetLimits = limits{kept: 1 << 30, values: 1_000_000}
 )
@@ -167,7 +167,7 @@ func (a *account) keep(obj runtime.Object, how watch.EventType) error {
 	}
 	if budget := a.session.Member().limits().kept; a.session.kept.Add(size-before) > budget {
 		problem := &Problem{ReasonResponseTooLarge, fmt.Sprintf(
-			"the cluster's chaperons and copies take more than %d MiB: delete the finished pods, or spread the work over several targets", budget>>20)}
+			"the cluster's chaperons and copies take more than %d MiB: delete the finished pods here and their PodChaperons there", budget>>20)}
 		a.session.clients.fail(problem)
 		return problem
 	}

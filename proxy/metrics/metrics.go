@@ -79,13 +79,14 @@ func StepDown() {
 	listWaiting.Store(nil)
 	TargetReady.Reset()
 	RoundTrip.Reset()
+	forgetRefusals()
 }
 
 // gauges collects what only a leader can keep true.
 type gauges struct{}
 
 func (gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{waiting, backlogPods, backlogGPUs, backlogAge} {
+	for _, description := range []*prometheus.Desc{waiting, backlogPods, backlogGPUs, backlogAge, refusedNamespaces} {
 		descriptions <- description
 	}
 	TargetReady.Describe(descriptions)
@@ -109,6 +110,7 @@ func (gauges) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, count, string(reason))
 	}
 	collectBacklog(metrics, pods)
+	collectRefusals(metrics)
 }
 
 // Forget drops the series of a target that is gone.

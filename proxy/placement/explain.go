@@ -43,6 +43,10 @@ func (d *decider) explain(best *option, yields bool) {
 		e.Add(d.nameOf(focus), d.reasonOf(first))
 	}
 	for _, o := range d.options {
+		if o.target.Barred.Code == reason.KeptForOthers && o.Place != focus {
+			e.Add(reason.Place{Target: "others"}, o.target.Barred) // Their names are other teams' business.
+			continue
+		}
 		for _, key := range slices.Sorted(maps.Keys(o.target.OwnLabels)) {
 			if e.NotOnNodes.Key == "" && o.demand.needs(key, o.target.OwnLabels[key]) {
 				e.NotOnNodes = reason.TargetLabel{Target: o.target.Name, Key: key}

@@ -24,7 +24,8 @@ type pledge struct {
 	whole, held corev1.ResourceList
 	// Of its members, staying have a place and are not leaving it, and waiting have none.
 	members, staying, waiting int
-	shortSince                time.Time
+	// shortSince is when it became short, or a member last waited.
+	shortSince time.Time
 }
 
 func (p *pledge) owed() corev1.ResourceList {
@@ -42,7 +43,7 @@ func (p *pledge) count(entry *Entry, sign int) {
 	}
 	switch p.members += sign; {
 	case !entry.placed():
-		p.waiting += sign
+		p.waiting, p.shortSince = p.waiting+sign, time.Now()
 	case entry.Pod.DeletionTimestamp == nil && !entry.Expelled:
 		p.staying += sign
 	}

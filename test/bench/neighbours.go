@@ -28,7 +28,7 @@ func measureNeighbours(ctx context.Context, r *rig) error {
 			return err
 		}
 	}
-	for _, measure := range []func(context.Context) error{r.besideEndlessBody, r.besideCostlyRegexp, r.besideLargeSelector, r.besideLargePods, r.besideSharedConfigMaps} {
+	for _, measure := range []func(context.Context) error{r.besideEndlessBody, r.besideCostlyRegexp, r.besideLargeSelector, r.besideLargePods, r.besideSharedConfigMaps, r.besideABurst} {
 		if err := measure(ctx); err != nil {
 			return err
 		}
@@ -42,32 +42,32 @@ type nuisance func(measure func(work func() error) error) error
 
 // beside checks the time of small pods during a nuisance against that just before it.
 func (r *rig) beside(ctx context.Context, what string, do nuisance) error {
-	ratios, slowest, err := r.timeBeside(ctx, do)
+	ratios, slowest, err := r.timeBeside(ctx, r.proxied, do)
 	if err == nil {
-		r.check("Beside "+what+": median ÷ usual", ratios, atMost(2))
+		r.check("Beside "+what+": mean ÷ usual", ratios, atMost(2))
 		r.note("The slowest pod beside that, ms", slowest)
 	}
 	return err
 }
 
-func (r *rig) timeBeside(ctx context.Context, do nuisance) (ratios, slowest series, err error) {
+func (r *rig) timeBeside(ctx context.Context, way route, do nuisance) (ratios, slowest series, err error) {
 	for range r.runs {
-		usual, err := r.oneByOne(ctx, r.proxied, max(r.samples/5, 3))
+		usual, err := r.oneByOne(ctx, way, max(r.samples/5, 3))
 		if err != nil {
 			return nil, nil, err
 		}
 		var took series
-		if err := do(func(work func() error) (err error) { took, err = r.during(ctx, work); return err }); err != nil {
+		if err := do(func(work func() error) (err error) { took, err = r.during(ctx, way, work); return err }); err != nil {
 			return nil, nil, err
 		}
-		ratios, slowest = append(ratios, took.median()/usual.median()), append(slowest, slices.Max(took))
+		ratios, slowest = append(ratios, took.mean()/usual.mean()), append(slowest, slices.Max(took))
 	}
 	return ratios, slowest, nil
 }
 
 // during runs small pods one by one for just as long as some work lasts.
-func (r *rig) during(ctx context.Context, work func() error) (took series, err error) {
-	b, err := r.newBatch(ctx, r.proxied, 1)
+func (r *rig) during(ctx context.Context, way route, work func() error) (took series, err error) {
+	b, err := r.newBatch(ctx, way, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -92,10 +92,34 @@ func (r *rig) runTeam(ctx context.Context, count int, shape func(*corev1.Pod)) e
 	return err
 }
 
+// besideABurst also shows what the same does to plain pods, where Outrigger has no part in it.
+func (r *rig) besideABurst(ctx context.Context) error {
+	plain := route{clusters: []*lab.Cluster{r.Source}}
+	ratios, _, err := r.timeBeside(ctx, plain, func(measure func(func() error) error) error {
+		theirs := route{clusters: plain.clusters, namespace: team}
+		return cmp.Or(measure(func() error { _, err := r.allAtOnce(ctx, theirs, r.selected); return err }), r.removePods(ctx, team))
+	})
+	if err != nil {
+		return err
+	}
+	r.note(fmt.Sprintf("A plain pod beside %d plain pods at once: mean ÷ usual", r.selected), ratios)
+	return r.beside(ctx, fmt.Sprintf("%d ordinary pods at once", r.selected), r.teamPods(ctx, r.selected, nil))
+}
+
 // teamPods is the nuisance of some pods that start together.
 func (r *rig) teamPods(ctx context.Context, count int, shape func(*corev1.Pod)) nuisance {
 	return func(measure func(func() error) error) error {
 		return cmp.Or(measure(func() error { return r.runTeam(ctx, count, shape) }), r.removePods(ctx, team))
+	}
+}
+
+// teamStream is the nuisance of pods that each come when the last runs. Unlike a burst, which takes
+// all the CPU time of a small machine whatever its pods are like, it shows what their kind costs others.
+func (r *rig) teamStream(ctx context.Context, count int, shape func(*corev1.Pod)) nuisance {
+	way := r.proxied
+	way.namespace, way.shape = team, shape
+	return func(measure func(func() error) error) error {
+		return cmp.Or(measure(func() error { _, err := r.oneByOne(ctx, way, count); return err }), r.removePods(ctx, team))
 	}
 }
 

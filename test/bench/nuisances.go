@@ -114,17 +114,11 @@ func (r *rig) besideLargeSelector(ctx context.Context) error {
 	if err := r.refuses(ctx, policy(20_000, 0), "at most 64"); err != nil {
 		return err
 	}
-	// A burst takes the CPU time of a small machine, whatever its policy.
-	plain, _, err := r.timeBeside(ctx, r.teamPods(ctx, r.selected, nil))
-	if err != nil {
-		return err
-	}
-	r.note(fmt.Sprintf("Beside a burst of %d pods with no policy: median ÷ usual", r.selected), plain)
 	largest := policy(64, 16)
 	if err := create(ctx, r.Source, largest); err != nil {
 		return err
 	}
-	return cmp.Or(r.beside(ctx, fmt.Sprintf("%d pods under the largest targetSelector", r.selected), r.teamPods(ctx, r.selected, nil)), r.Source.Client.Delete(ctx, largest))
+	return cmp.Or(r.beside(ctx, fmt.Sprintf("%d pods in turn, under the largest targetSelector", r.selected), r.teamStream(ctx, r.selected, nil)), r.Source.Client.Delete(ctx, largest))
 }
 
 func (r *rig) besideLargePods(ctx context.Context) error {
@@ -137,7 +131,10 @@ func (r *rig) besideLargePods(ctx context.Context) error {
 	if err := r.refuses(ctx, tooLarge, "too large"); err != nil {
 		return err
 	}
-	if err := r.beside(ctx, fmt.Sprintf("%d pods of 500 KB", r.large), r.teamPods(ctx, r.large, of(500))); err != nil {
+	if err := r.beside(ctx, fmt.Sprintf("%d pods of 500 KB in turn", r.large), r.teamStream(ctx, r.large, of(500))); err != nil {
+		return err
+	}
+	if err := r.beside(ctx, fmt.Sprintf("%d pods of 500 KB at once", r.large), r.teamPods(ctx, r.large, of(500))); err != nil {
 		return err
 	}
 	var seconds series

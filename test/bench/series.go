@@ -21,6 +21,13 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+func (s series) mean() (mean float64) {
+	for _, value := range s {
+		mean += value / float64(len(s))
+	}
+	return mean
+}
+
 // String gives the median, and the range if there is one.
 func (s series) String() string {
 	if low, high := rounded(slices.Min(s)), rounded(slices.Max(s)); low != high {

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -91,5 +93,20 @@ func TestLargeSelectorsAreRefused(t *testing.T) {
 		} {
 			f.Must(fixture.Contains(fmt.Sprint(f.Source.Client.Create(f.Ctx, &v1alpha1.PlacementPolicy{ObjectMeta: f.Meta("large"), Spec: spec})), want))
 		}
+	}
+}
+
+func TestAMalformedNamespaceSelectorIsRefused(t *testing.T) {
+	f := fixture.Parallel(t)
+	for selector, want := range map[string]string{
+		"matchExpressions: [{key: team, operator: In}]":                  "needs In or NotIn with values",
+		"matchExpressions: [{key: team, operator: In, values: ['a b']}]": "values[0]",
+		"matchExpressions: [{key: 'a b', operator: Exists}]":             "key",
+		"matchLabels: {team: 'speech '}":                                 "matchLabels.team",
+		"matchLabels: {'a b': speech}":                                   "each key must be that of a label",
+	} {
+		policy := &v1alpha1.ClusterPlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}
+		f.Must(yaml.UnmarshalStrict([]byte(selector), &policy.Spec.NamespaceSelector))
+		f.Must(fixture.Contains(fmt.Sprint(f.Source.Client.Create(f.Ctx, policy, client.DryRunAll)), "is invalid", want))
 	}
 }

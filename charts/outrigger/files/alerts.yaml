@@ -28,14 +28,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} pods wait with {{ $labels.reason }}. Run `kubectl outrigger explain` on one."
-      # If the pods that no target admits are all of one namespace, the refusals are taken to be its own doing.
+      # A target that refuses only one namespace, while pods wait that no target admits, is taken to be right.
       - alert: OutriggerTargetRefusesPods
         expr: |
           sum by (target) (
             rate(outrigger_offers_total{outcome="Unanswered"}[15m])
             or (
               rate(outrigger_offers_total{outcome="Refused"}[15m])
-              unless on () count(count by (pod_namespace) (max_over_time(outrigger_backlog_pods{reason="Refused"}[15m]))) == 1
+              unless on (target) (
+                max by (target) (max_over_time(outrigger_target_refused_namespaces[15m])) == 1
+                and on () count(max_over_time(outrigger_backlog_pods{reason="Refused"}[15m])) > 0
+              )
             )
           ) / sum by (target) (rate(outrigger_offers_total[15m])) > 0.5
         for: 30m

@@ -31,6 +31,8 @@ type ClusterPlacementPolicy struct {
 type ClusterPlacementPolicySpec struct {
 	// NamespaceSelector chooses namespaces. An empty one makes this a default: it is for
 	// those that no other policy chooses.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in (has(e.values) && size(e.values) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",message="each expression needs In or NotIn with values, or Exists or DoesNotExist with none"
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchLabels) || self.matchLabels.all(key, key.matches('^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$'))",message="each key must be that of a label, such as team or example.com/team"
 	NamespaceSelector metav1.LabelSelector `json:"namespaceSelector"`
 
 	// Strategy says whether a pod may go outside the tiers.

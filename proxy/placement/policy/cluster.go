@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -29,7 +30,13 @@ func parseCluster(object *v1alpha1.ClusterPlacementPolicy) *clusterPolicy {
 	namespaces, namespacesErr := parseSelector("spec.namespaceSelector", &object.Spec.NamespaceSelector)
 	tiers, tiersErr := parseLadder(object.Spec.Strategy, object.Spec.Tiers)
 	total, totalErr := parseCaps(nil, object.Spec.MaxResources)
-	return &clusterPolicy{object, tiers, namespaces, total, errors.Join(namespacesErr, tiersErr, inField("spec.maxResources", totalErr))}
+	problem := errors.Join(namespacesErr, tiersErr, inField("spec.maxResources", totalErr))
+	for _, l := range slices.Concat(append(slices.Clip(tiers.caps), total)...) {
+		if l.max.Sign() < 0 {
+			problem = errors.Join(problem, fmt.Errorf("the cap of %s is negative: leave it out for no limit", &l))
+		}
+	}
+	return &clusterPolicy{object, tiers, namespaces, total, problem}
 }
 
 // isDefault also holds for a malformed selector with no matchLabels, which so holds back no namespace that has a sound policy.

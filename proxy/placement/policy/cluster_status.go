@@ -2,12 +2,15 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -55,16 +58,40 @@ func (p *platform) status(c *clusterPolicy, conditions []metav1.Condition, r *re
 		show(c.tiers[i].Name, c.caps[i], used)
 	}
 	status.Summary = text.Truncate(strings.Join(summary, " "), text.MaxMessage)
-	meta.SetStatusCondition(&status.Conditions, c.readiness(r, admitted))
+	meta.SetStatusCondition(&status.Conditions, c.readiness(r, admitted, p.doubtfulCap(c)))
 	return status
 }
 
-func (c *clusterPolicy) readiness(r *reach, admitted Nodes) metav1.Condition {
+// doubtfulCap describes a cap that no pod counts under, while pods take another resource of its vendor that has none. Pools
+// may be at zero, so nothing else shows that its name is misspelt. It returns "" if there is none.
+func (p *platform) doubtfulCap(c *clusterPolicy) string {
+	var taken corev1.ResourceList
+	for _, tally := range p.tallies(scope{policy: c}, nil) {
+		taken = quota.Add(taken, tally.Takes)
+	}
+	all := slices.Concat(append(slices.Clip(c.caps), c.total)...)
+	for _, l := range all {
+		vendor, _, extended := strings.Cut(string(l.counts), "/")
+		if _, used := taken[l.counts]; used || !extended {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(taken)) {
+			if strings.HasPrefix(string(name), vendor+"/") && !slices.ContainsFunc(all, func(l limit) bool { return l.counts == name }) {
+				return fmt.Sprintf("no pod takes %s, and pods take %s, which has no cap: check the name", l.resource, name)
+			}
+		}
+	}
+	return ""
+}
+
+func (c *clusterPolicy) readiness(r *reach, admitted Nodes, doubt string) metav1.Condition {
 	switch {
 	case c.problem != nil:
 		return notReady(c, "Malformed", wordsOf(c.problem))
 	case r.namespaces == 0:
 		return ready(c, "NoNamespace", "it applies to no enabled namespace")
+	case doubt != "":
+		return ready(c, "UnusedCap", doubt)
 	case len(r.overridden) > 0:
 		whose := strings.Join(slices.Sorted(slices.Values(r.overridden)), ", ")
 		return ready(c, "TiersOverridden", text.Truncate("only its maxResources hold where a policy with an earlier name gives the tiers: "+whose, text.MaxMessage))

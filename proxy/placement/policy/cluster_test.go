@@ -243,3 +243,16 @@ func TestAnyRequiredPolicyKeepsOutATenantsTarget(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestStatusPointsOutAMistakenCap(t *testing.T) {
+	entries := runningIn("a")
+	entries[0].Takes["nvidia.com/gpu"] = resource.MustParse("1")
+	for caps, want := range map[string]string{
+		"nvidia.com/gpus: 2": "UnusedCap", "nvidia.com/gpu: 2, nvidia.com/mig-1g.5gb: 2": "Applied", "amd.com/gpu: 2": "Applied", "cpu: -1": "Malformed",
+	} {
+		p := platformOf(entries, "{maxResources: {"+caps+"}}")
+		if got := p.status(p.policies[0], nil, &reach{namespaces: 1}).Conditions[0]; got.Reason != want {
+			t.Errorf("%s: got %s (%s), want %s", caps, got.Reason, got.Message, want)
+		}
+	}
+}

@@ -162,12 +162,12 @@ var sentences = map[Code]string{
 	LaterTier:        "it may have room, but comes after tier {name}",
 
 	ClusterCapReached:      "it would exceed the cap of {words} {scope} in ClusterPlacementPolicy {name}",
-	ClusterCapTooSmall:     "it asks for more than the whole cap of {words} {scope} in ClusterPlacementPolicy {name}",
+	ClusterCapTooSmall:     "by itself it exceeds the cap of {words} {scope} in ClusterPlacementPolicy {name}",
 	ClusterShareReached:    "the tier has its share of the pods of ClusterPlacementPolicy {name}",
 	InNoClusterTier:        "in no tier of ClusterPlacementPolicy {name}",
 	TargetNotAdmitted:      "ClusterPlacementPolicy {name} does not admit a namespace's own Targets",
 	ClusterPolicyMalformed: "ClusterPlacementPolicy {name} is malformed: {words}",
-	KeptForOthers:          "it is kept for other namespaces",
+	KeptForOthers:          "kept for other namespaces",
 }
 
 func (r Reason) String() string {

@@ -136,6 +136,24 @@ func TestAlerts(t *testing.T) {
 			p.fires(1, refusesPods)
 			p.counts(nil)
 		},
+		"a target that refuses all, beside a team that every target refuses": func(p *prometheus) {
+			p.addTeams()
+			p.withNodes(1)
+			p.usePolicy("{strategy: Required, tiers: [{}, {}]}")
+			p.targets[0].Admit = refuse
+			p.targets[1].Admit = func(pod *corev1.Pod) error {
+				if pod.Namespace == strangers {
+					return refuse(pod)
+				}
+				return nil
+			}
+			p.source.submit(job{pods: 1, namespace: strangers})
+			for range 8 {
+				p.source.submit(job{pods: 1})
+				p.wait(5)
+			}
+			p.fires(1, refusesPods)
+		},
 		"every target is cordoned": func(p *prometheus) {
 			for _, t := range p.targets {
 				apiserver.Edit(p.source.Cluster, t.virtualNode(), func(node *corev1.Node) { node.Spec.Unschedulable = true })

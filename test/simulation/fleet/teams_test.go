@@ -106,7 +106,7 @@ func TestTheNinthGPUOfATeamWaits(t *testing.T) {
 		w.pass(15 * time.Second)
 		for pod, want := range map[string]string{
 			ninth[0]:         "Waiting behind a cap of ClusterPlacementPolicy vision. [target-1, target-2: it would exceed the cap of 8 nvidia.com/gpu for the whole fleet in ClusterPlacementPolicy vision]",
-			tooLarge.pods[0]: "it asks for more than the whole cap of 8 nvidia.com/gpu",
+			tooLarge.pods[0]: "by itself it exceeds the cap of 8 nvidia.com/gpu",
 		} {
 			if got := w.source.message(pod); !strings.Contains(got, want) {
 				w.Errorf("%s says %q, want %q", pod, got, want)
@@ -186,7 +186,7 @@ func TestAClusterTargetIsKeptForSome(t *testing.T) {
 		w.pass(time.Second)
 		after := w.source.submit(job{pods: 1, namespace: strangers})
 		w.until(5*time.Second, "the team's starts", w.haveStarted(w.source.submit(job{pods: 1})...))
-		if w.pass(time.Minute); !strings.Contains(w.source.message(after[0]), "kept for other namespaces") || len(w.targets[0].running) != 2 {
+		if w.pass(time.Minute); !strings.Contains(w.source.message(after[0]), "[others: kept for other namespaces]") || len(w.targets[0].running) != 2 {
 			w.Fatalf("%d pods run\n%s", len(w.targets[0].running), w.source.describe())
 		}
 		w.addToTeam(strangers)

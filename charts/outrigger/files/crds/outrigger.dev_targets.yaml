@@ -186,6 +186,7 @@ spec:
                         relates the key and values.
                       properties:
                         key:
+                          pattern: ^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
                           description: key is the label key that the selector applies
                             to.
                           type: string
@@ -201,6 +202,7 @@ spec:
                             the values array must be empty. This array is replaced during a strategic
                             merge patch.
                           items:
+                            pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
@@ -213,6 +215,7 @@ spec:
                   matchLabels:
                     maxProperties: 64
                     additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
                       type: string
                     description: |-
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
@@ -227,6 +230,8 @@ spec:
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     e.operator in (has(e.values) && size(e.values) > 0 ? [''In'',
                     ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
+                - message: each key must be that of a label, such as team or example.com/team
+                  rule: '!has(self.matchLabels) || self.matchLabels.all(key, key.matches(''^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$''))'
               podPatch:
                 description: PodPatch adapts each new pod to the cluster.
                 properties:
