@@ -27,7 +27,7 @@ import (
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/target/coscheduling"
+	"outrigger.dev/outrigger/target/scheduler/coscheduling"
 )
 
 const schedulerName = names.Scheduler
