@@ -94,10 +94,10 @@ func (r *rig) runTeam(ctx context.Context, count int, shape func(*corev1.Pod)) e
 
 // besideABurst also shows what the same does to plain pods, where Outrigger has no part in it.
 func (r *rig) besideABurst(ctx context.Context) error {
-	plain := route{clusters: []*lab.Cluster{r.Source}}
-	ratios, _, err := r.timeBeside(ctx, plain, func(measure func(func() error) error) error {
-		theirs := route{clusters: plain.clusters, namespace: team}
-		return cmp.Or(measure(func() error { _, err := r.allAtOnce(ctx, theirs, r.selected); return err }), r.removePods(ctx, team))
+	ratios, _, err := r.timeBeside(ctx, r.plain, func(measure func(func() error) error) error {
+		theirs := route{clusters: r.plain.clusters, namespace: team}
+		err := measure(func() error { _, err := r.allAtOnce(ctx, theirs, r.selected); return err })
+		return cmp.Or(err, theirs.clusters[0].Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(team), client.GracePeriodSeconds(0)))
 	})
 	if err != nil {
 		return err
