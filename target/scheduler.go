@@ -8,17 +8,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
-	fwk "k8s.io/kube-scheduler/framework"
 	upstream "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/profile"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -28,24 +25,26 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/target/scheduler/coscheduling"
+	"outrigger.dev/outrigger/target/scheduler/optional"
 )
 
 const schedulerName = names.Scheduler
 
 var dialect = schedulerconfig.Dialect{
-	Plugin: coscheduling.Name,
+	// A configuration is read before there is anything to share, and calls no constructor.
+	Plugins: new(shared).plugins(),
 	Default: schedulerconfig.Header + `
 profiles:
 - schedulerName: ` + schedulerName + `
   plugins: {multiPoint: {enabled: [{name: ` + coscheduling.Name + `}]}}
 `,
 	Prepare: func(profile *config.KubeSchedulerProfile) error {
-		_, err := coscheduling.ArgsOf(profile)
-		return err
+		coscheduling.ChooseQueueSort(profile.Plugins)
+		return nil
 	},
 }
 
-// RunScheduler runs upstream's scheduler, with the Coscheduling plugin, until ctx
+// RunScheduler runs upstream's scheduler, with our plugins, until ctx
 // ends. The configuration is the default if its path is "".
 func RunScheduler(ctx context.Context, flags operator.Flags, configPath string) error {
 	cfg, err := dialect.Load(configPath)
@@ -105,18 +104,18 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 		return nil, err
 	}
 	statuses := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
+	common := &shared{
+		cluster:   optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind},
+		informers: informers,
+		gangs:     gangs,
+		loops:     []func(context.Context) error{gangs.Start, statuses.Start},
+	}
 
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: cluster.Client.EventsV1()})
 	scheduler, err := upstream.New(ctx, cluster.Client, informers, dynamicInformers, profile.NewRecorderFactory(broadcaster),
 		append(schedulerconfig.Options(cfg),
 			upstream.WithKubeConfig(cluster.Config),
-			upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
-				coscheduling.Name: func(_ context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-					i := slices.Index(schedulerconfig.ProfileNames(cfg), handle.ProfileName())
-					args, err := coscheduling.ArgsOf(&cfg.Profiles[i])
-					return gangs.Plugin(handle, args), err
-				},
-			}),
+			upstream.WithFrameworkOutOfTreeRegistry(schedulerconfig.Registry(cfg, common.plugins())),
 		)...)
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
@@ -136,8 +135,16 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 			return nil // Either fails only when ctx has ended.
 		}
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return gangs.Start(ctx) })
-		group.Go(func() error { return statuses.Start(ctx) })
+		for _, c := range common.caches {
+			group.Go(func() error { return c.Start(ctx) })
+			select {
+			case <-c.Settled():
+			case <-ctx.Done():
+			}
+		}
+		for _, loop := range common.loops {
+			group.Go(func() error { return loop(ctx) })
+		}
 		scheduler.Run(ctx)
 		return group.Wait()
 	}, nil

@@ -127,10 +127,12 @@ target:
     maxPriority: null
     runtimeClasses: false
 
-# A second scheduler for a target, outrigger-scheduler, beside the cluster's own:
-# upstream's, with a Coscheduling plugin for gangs.
+# A second scheduler for a target, beside the cluster's own: upstream's, with plugins
+# for gangs, elastic quotas, NUMA and node sizes.
 scheduler:
   enabled: false
+  # The schedulerName that it answers to.
+  name: outrigger-scheduler
   replicas: 2
   resources:
     requests:
@@ -146,7 +148,9 @@ scheduler:
   serviceAccountAnnotations: {}
   extraArgs: []
 
-  # Names of plugins to add to, and take from, upstream's defaults and Coscheduling.
+  # Plugins to add to, and take from, upstream's defaults and Coscheduling: each a name,
+  # or a name and a weight. The others of its own are CapacityScheduling,
+  # NodeResourceTopologyMatch and NodeResourcesAllocatable.
   plugins:
     enabled: []
     disabled: []
@@ -160,3 +164,5 @@ scheduler:
 # Install the CRD of scheduler-plugins' PodGroup. Gangs need it in the source and in
 # the target. Leave this off where something else installs it.
 podGroupCRD: false
+# Install the CRD of scheduler-plugins' ElasticQuota, which CapacityScheduling needs in the target.
+elasticQuotaCRD: false

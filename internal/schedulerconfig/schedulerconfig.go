@@ -34,8 +34,8 @@ const (
 
 // Dialect is what one scheduler adds to upstream's.
 type Dialect struct {
-	// Plugin is the name of its own plugin.
-	Plugin string
+	// Plugins are its own plugins.
+	Plugins []Plugin
 	// Default is the configuration when no file is named.
 	Default string
 	// Prepare checks a profile, and may change it.
@@ -76,7 +76,7 @@ func (d Dialect) Parse(data []byte) (*config.KubeSchedulerConfiguration, error) 
 		return nil, fmt.Errorf("it must have apiVersion: %s and kind: KubeSchedulerConfiguration", apiVersion)
 	}
 	if err != nil && strings.Contains(err.Error(), "of type v1.Plugin") {
-		return nil, fmt.Errorf("%w: write each plugin as `- name: %s`", err, d.Plugin)
+		return nil, fmt.Errorf("%w: write each plugin as `- name: %s`", err, d.Plugins[0].Name)
 	}
 	if err != nil {
 		return nil, err
@@ -102,7 +102,16 @@ func (d Dialect) check(profile *config.KubeSchedulerProfile) error {
 	if profile.SchedulerName == corev1.DefaultSchedulerName {
 		return errors.New("that is the name of the cluster's own scheduler: set another schedulerName")
 	}
-	known := append(slices.Sorted(maps.Keys(plugins.NewInTreeRegistry())), d.Plugin)
+	known := slices.Sorted(maps.Keys(plugins.NewInTreeRegistry()))
+	for _, plugin := range d.Plugins {
+		known = append(known, plugin.Name)
+		if plugin.checkArgs == nil {
+			continue
+		}
+		if err := plugin.checkArgs(profile); err != nil {
+			return err
+		}
+	}
 	var used []string
 	for _, set := range PluginSets(profile.Plugins) {
 		for _, plugin := range slices.Concat(set.Enabled, set.Disabled) {
@@ -164,8 +173,8 @@ func DecodeArgs(profile *config.KubeSchedulerProfile, plugin, kind string, args 
 	}
 	errs := args.Validate(path)
 	version, statedKind := args.GroupVersionKind().ToAPIVersionAndKind()
-	if ours := v1alpha1.GroupVersion.String(); version != "" && version != ours {
-		errs = append(errs, field.NotSupported(path.Child("apiVersion"), version, []string{ours}))
+	if known := []string{apiVersion, v1alpha1.GroupVersion.String()}; version != "" && !slices.Contains(known, version) {
+		errs = append(errs, field.NotSupported(path.Child("apiVersion"), version, known))
 	}
 	if statedKind != "" && statedKind != kind {
 		errs = append(errs, field.NotSupported(path.Child("kind"), statedKind, []string{kind}))

@@ -13,7 +13,7 @@ import (
 	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
-var dialect = schedulerconfig.Dialect{Plugin: pluginName, Prepare: prepareProfile, Default: schedulerconfig.Header + `
+var dialect = schedulerconfig.Dialect{Plugins: []schedulerconfig.Plugin{{Name: pluginName}}, Prepare: prepareProfile, Default: schedulerconfig.Header + `
 parallelism: 1
 profiles:
 - schedulerName: outrigger-proxy

@@ -85,3 +85,14 @@ spec:
   policyName: {{ index . 1 }}
   validationActions: [Deny]
 {{- end }}
+
+{{/* The schema of a ResourceList, whose quantities are not negative. */}}
+{{- define "outrigger.quantitiesSchema" -}}
+type: object
+additionalProperties:
+  x-kubernetes-int-or-string: true
+  anyOf: [{type: integer}, {type: string}]
+  minimum: 0
+  maxLength: 64
+  pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$'
+{{- end }}

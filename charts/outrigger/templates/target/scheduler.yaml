@@ -1,16 +1,24 @@
 {{- if .Values.scheduler.enabled }}
 {{- $values := .Values.scheduler }}
-{{- $gangs := not (has "Coscheduling" $values.plugins.disabled) }}
-{{- $enabled := list }}
-{{- range concat $values.plugins.enabled ($gangs | ternary (list "Coscheduling") list) | uniq }}
-{{- $enabled = append $enabled (dict "name" .) }}
-{{- end }}
+{{- $name := $values.name | default "outrigger-scheduler" }}
 {{- $disabled := list }}
+{{- $gangs := true }}
 {{- range $values.plugins.disabled }}
-{{- $disabled = append $disabled (dict "name" .) }}
+{{- $plugin := kindIs "string" . | ternary (dict "name" .) . }}
+{{- $disabled = append $disabled $plugin }}
+{{- $gangs = and $gangs (ne $plugin.name "Coscheduling") }}
+{{- end }}
+{{- $enabled := list }}
+{{- $listed := list }}
+{{- range concat $values.plugins.enabled ($gangs | ternary (list "Coscheduling") list) }}
+{{- $plugin := kindIs "string" . | ternary (dict "name" .) . }}
+{{- if not (has $plugin.name $listed) }}
+{{- $enabled = append $enabled $plugin }}
+{{- $listed = append $listed $plugin.name }}
+{{- end }}
 {{- end }}
 {{- $profile := dict
-  "schedulerName" "outrigger-scheduler"
+  "schedulerName" $name
   "plugins" (dict "multiPoint" (dict "enabled" $enabled "disabled" $disabled))
   "pluginConfig" $values.pluginConfig }}
 {{- $config := dict
@@ -42,8 +50,14 @@ rules:
     resources: [podgroups]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.x-k8s.io]
-    resources: [podgroups/status]
+    resources: [podgroups/status, elasticquotas/status]
     verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -51,7 +65,7 @@ kind: ClusterRoleBinding
 {{- if $gangs }}
   annotations:
     # `kubectl outrigger join` makes this the target's gangSchedulerName.
-    outrigger.dev/gang-scheduler-name: outrigger-scheduler
+    outrigger.dev/gang-scheduler-name: {{ quote $name }}
 {{- end }}
 {{ include "outrigger.bind" (list . "ClusterRole" "outrigger-scheduler" "outrigger-scheduler") }}
 {{- range list "kube-scheduler" "volume-scheduler" }}
