@@ -276,7 +276,7 @@ func (e *Explanation) Add(place Place, r Reason) {
 	for i, a := range e.Answers {
 		if a.Reason == r {
 			if !slices.Contains(a.Places, place) {
-				e.Answers[i].Places = append(a.Places, place)
+				e.Answers[i].Places = append(e.Answers[i].Places, place)
 			}
 			return
 		}
