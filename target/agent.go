@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/apiclient"
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/sieve"
@@ -25,9 +27,13 @@ import (
 	"outrigger.dev/outrigger/target/chaperon"
 	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/target/sweep"
 )
+
+// quotaPoll is how often the agent looks for the CRD of ElasticQuotas, which most clusters never get.
+const quotaPoll = 30 * time.Second
 
 // RunAgent answers chaperons, publishes the summary, grants sources their
 // permissions and sweeps what they leave behind, until ctx ends.
@@ -80,8 +86,15 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 	if err != nil {
 		return err
 	}
-	setPublishing, err := summary.Setup(mgr, scale, about)
-	if err := errors.Join(err, chaperon.Setup(mgr, chaperons, gate, keeper), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
+	anyKind, err := dynamic.NewForConfigAndClient(cluster.Config, connections)
+	if err != nil {
+		return err
+	}
+	quotas := optional.NewCache(optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind, Poll: quotaPoll}, optional.CRD[elasticquota.ElasticQuota]{
+		Resource: elasticquota.Resource, Parse: elasticquota.Read, IfMissing: "it is needed only where a scheduler enforces elastic quotas",
+	})
+	setPublishing, err := summary.Setup(mgr, scale, quotas, about)
+	if err := errors.Join(err, mgr.Add(quotas), chaperon.Setup(mgr, chaperons, gate, keeper, quotas), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +25,9 @@ import (
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
+	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/scheduler/coscheduling"
-	"outrigger.dev/outrigger/target/scheduler/optional"
+	"outrigger.dev/outrigger/target/scheduler/preemption"
 )
 
 const schedulerName = names.Scheduler
@@ -38,10 +40,7 @@ profiles:
 - schedulerName: ` + schedulerName + `
   plugins: {multiPoint: {enabled: [{name: ` + coscheduling.Name + `}]}}
 `,
-	Prepare: func(profile *config.KubeSchedulerProfile) error {
-		coscheduling.ChooseQueueSort(profile.Plugins)
-		return nil
-	},
+	Prepare: prepare,
 }
 
 // RunScheduler runs upstream's scheduler, with our plugins, until ctx
@@ -104,11 +103,14 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 		return nil, err
 	}
 	statuses := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
+	reservations := preemption.NewReservations(informers.Core().V1().Pods().Lister())
 	common := &shared{
-		cluster:   optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind},
-		informers: informers,
-		gangs:     gangs,
-		loops:     []func(context.Context) error{gangs.Start, statuses.Start},
+		cluster:      optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind, Poll: time.Second},
+		informers:    informers,
+		gangs:        gangs,
+		reservations: reservations,
+		preemptors:   map[string]*preemption.Preemptor{},
+		loops:        []func(context.Context) error{gangs.Start, statuses.Start, reservations.Start},
 	}
 
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: cluster.Client.EventsV1()})
@@ -119,6 +121,10 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 		)...)
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	scheduler.FailureHandler = reservations.Nominating(scheduler.FailureHandler)
+	if common.quotas != nil {
+		scheduler.FailureHandler = common.quotas.Explaining(scheduler)
 	}
 
 	return func(ctx context.Context) error {

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"outrigger.dev/outrigger/internal/resources"
 )
 
 // PodReasonQuotaExceeded is the reason of PodScheduled=False for a pod that a quota holds back.
@@ -51,7 +51,6 @@ type Status struct {
 
 // From converts an object. The quota is usable even if there is an error, which names each
 // quantity that is malformed or negative. Those count as 0, so that a slip in a max lifts no limit.
-// A quantity is cut to what Value, or for CPU MilliValue, can return. Sums can still overflow.
 func From(object *unstructured.Unstructured) (*ElasticQuota, error) {
 	var faults []error
 	list := func(parent, field string) corev1.ResourceList {
@@ -65,7 +64,7 @@ func From(object *unstructured.Unstructured) (*ElasticQuota, error) {
 		}
 		list := make(corev1.ResourceList, len(values))
 		for _, name := range slices.Sorted(maps.Keys(values)) {
-			quantity, ok := quantityOf(corev1.ResourceName(name), fmt.Sprint(values[name]))
+			quantity, ok := resources.Parse(corev1.ResourceName(name), fmt.Sprint(values[name]))
 			if !ok {
 				faults = append(faults, fmt.Errorf("%s.%s[%.100q] counts as 0: make it a quantity that is not negative, such as 8 or 64Gi", parent, field, name))
 			}
@@ -87,25 +86,11 @@ func From(object *unstructured.Unstructured) (*ElasticQuota, error) {
 	return quota, nil
 }
 
-// longExponent matches quantities such as 1e2000000000, which take minutes to parse or to compare.
-var longExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
-
-const longestQuantity = 64
-
-func quantityOf(name corev1.ResourceName, text string) (quantity resource.Quantity, ok bool) {
-	if len(text) > longestQuantity || longExponent.MatchString(text) {
-		return resource.Quantity{}, false
+// Read is From for a cache, which has nobody to return an error to.
+func Read(object *unstructured.Unstructured) *ElasticQuota {
+	quota, err := From(object)
+	if err != nil {
+		klog.Background().Error(err, "An ElasticQuota has faults")
 	}
-	quantity, err := resource.ParseQuantity(text)
-	if err != nil || quantity.Sign() < 0 {
-		return resource.Quantity{}, false
-	}
-	most := resource.NewQuantity(math.MaxInt64, resource.DecimalSI)
-	if name == corev1.ResourceCPU {
-		most.Set(math.MaxInt64 / 1000)
-	}
-	if quantity.Cmp(*most) > 0 {
-		return *most, true
-	}
-	return quantity, true
+	return quota
 }

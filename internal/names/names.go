@@ -106,3 +106,9 @@ func VolcanoGroup(pod *corev1.Pod) string {
 func IsGPU(name corev1.ResourceName) bool {
 	return strings.HasSuffix(string(name), "/gpu") || strings.HasPrefix(string(name), "gpu.")
 }
+
+// ShareKey stands for a namespace in a cluster's summary, which every source can read.
+func ShareKey(cluster types.UID, namespace string) string {
+	sum := sha256.Sum256([]byte(string(cluster) + "/" + namespace))
+	return hex.EncodeToString(sum[:8])
+}

@@ -7,6 +7,11 @@ func hasRoom(_ *decider, o *option) int64 {
 	return costIf(!o.room)
 }
 
+// evictsNobody prefers room that is free to a share that must be taken back.
+func evictsNobody(_ *decider, o *option) int64 {
+	return costIf(o.room && o.estimate.byShare)
+}
+
 // canMakeRoom prefers a target that can add a node or preempt to one that is only asked in case its summary is wrong.
 func canMakeRoom(d *decider, o *option) int64 {
 	return costIf(!o.room && !o.target.canGrow() && !d.mayPreempt(o))

@@ -38,6 +38,7 @@ var criteria = []criterion{
 	inStock,
 	earlierTier,
 	hinted,
+	evictsNobody,
 	waitedThere,
 	likelyToGrow,
 	leastImportantVictims,

@@ -54,6 +54,7 @@ type Demand struct {
 	// preempts is the priority below which the pod may evict others, or nil.
 	preempts  *int32
 	scheduler string
+	namespace string
 
 	// members are set for a group, which has no requests of its own: one for each
 	// kind of pod, with the number of such pods in count.
@@ -90,7 +91,7 @@ type NewClaims map[string]string
 // DemandOf returns the demand of a proxy pod, given the pod that would run for it.
 func DemandOf(proxy *corev1.Pod, template *corev1.PodTemplateSpec, claims NewClaims) *Demand {
 	spec := template.Spec
-	d := &Demand{requests: Resources{corev1.ResourcePods: 1}, selector: spec.NodeSelector, tolerations: spec.Tolerations, scheduler: spec.SchedulerName, count: 1}
+	d := &Demand{requests: Resources{corev1.ResourcePods: 1}, selector: spec.NodeSelector, tolerations: spec.Tolerations, scheduler: spec.SchedulerName, namespace: proxy.Namespace, count: 1}
 
 	// The source's overhead stands in for the one that the target will add.
 	spec.Overhead = proxy.Spec.Overhead
@@ -169,7 +170,7 @@ func GroupDemand(group string, pods []*Demand) *Demand {
 			d.members = append(d.members, new(*pod))
 		}
 		// Sums do not depend on the order.
-		d.Kind, d.scheduler, d.preempts = d.Kind+pod.Kind, pod.scheduler, pod.preempts
+		d.Kind, d.scheduler, d.namespace, d.preempts = d.Kind+pod.Kind, pod.scheduler, pod.namespace, pod.preempts
 	}
 	return d
 }

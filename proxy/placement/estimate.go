@@ -38,6 +38,8 @@ type estimate struct {
 	slots, spare int64
 	// full says that those on their way leave too little of some resource in the whole target.
 	full bool
+	// byShare says that the room is not free, and the unit's namespace can take it back from borrowers.
+	byShare bool
 	// nodes is how many nodes would do if they were empty.
 	nodes    int32
 	prospect prospect
@@ -53,8 +55,20 @@ type estimate struct {
 	inPart bool
 }
 
-// estimateOf counts a group as one, and goes by the kind of member that is worst off.
+// estimateOf counts a namespace's share as room, where too little is free.
 func estimateOf(d *Demand, t *Target) estimate {
+	e := estimateOfFree(d, t)
+	if e.spare > 0 && !e.full {
+		return e
+	}
+	if slots := d.copiesInShare(t); slots > 0 {
+		return estimate{slots: slots, spare: slots, byShare: true, nodes: e.nodes, prospect: e.prospect, victims: e.victims}
+	}
+	return e
+}
+
+// estimateOfFree counts a group as one, and goes by the kind of member that is worst off.
+func estimateOfFree(d *Demand, t *Target) estimate {
 	if d.members == nil {
 		return estimateOfKind(d, t)
 	}

@@ -95,6 +95,11 @@ func (d *decider) judge(o *option) *option {
 		return o
 	}
 	o.turnedAway = d.heedsScheduler(o)
+	if o.estimate.byShare {
+		// No other namespace's pod can get to this room first.
+		o.room = !o.turnedAway
+		return o
+	}
 	spare := o.estimate.spare
 	if o.NodeSelector != "" {
 		// The pods on their way may be meant for other nodes there. To ask is better than to pass over a tier that has room.

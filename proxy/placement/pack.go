@@ -14,6 +14,10 @@ type roomOf func(*v1alpha1.NodePool) []v1alpha1.NodeRoom
 
 func freeRoom(pool *v1alpha1.NodePool) []v1alpha1.NodeRoom { return pool.Room }
 
+func wholeNodes(pool *v1alpha1.NodePool) []v1alpha1.NodeRoom {
+	return []v1alpha1.NodeRoom{{Nodes: pool.Nodes, Free: pool.Allocatable}}
+}
+
 func (d *Demand) packs(t *Target, room roomOf) bool {
 	fit, total := d.pack(t, room)
 	return fit == total

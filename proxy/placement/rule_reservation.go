@@ -89,16 +89,11 @@ func (d *decider) reserveRoom() {
 // lacksOnly returns the resources of which a group lacks some in a target, if what is ending there makes up
 // for that, and the nodes could hold the group. Otherwise it returns nil.
 func (d *Demand) lacksOnly(ending Resources, t *Target) []corev1.ResourceName {
-	if t.Summary == nil || !d.packs(t, func(pool *v1alpha1.NodePool) []v1alpha1.NodeRoom {
-		return []v1alpha1.NodeRoom{{Nodes: pool.Nodes, Free: pool.Allocatable}}
-	}) {
+	if t.Summary == nil || !d.packs(t, wholeNodes) {
 		return nil
 	}
-	missing, short := Resources{}, sets.New[corev1.ResourceName]()
+	missing, short := d.asOne().requests, sets.New[corev1.ResourceName]()
 	for _, member := range d.members {
-		for name, request := range member.requests {
-			missing[name] += request * member.count
-		}
 		short.Insert(member.shortOf(member.roomIn(t))...)
 	}
 	for i := range t.Summary.Pools {

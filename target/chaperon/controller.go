@@ -31,12 +31,14 @@ import (
 	"outrigger.dev/outrigger/internal/apiclient"
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/echo"
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/autoscaler"
 	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/provisioning"
 )
 
@@ -57,6 +59,7 @@ type reconciler struct {
 	namespaces *grants.Gate
 	classes    *classes.Keeper
 	requests   *provisioning.Requester
+	quotas     *optional.Cache[elasticquota.ElasticQuota]
 	// strict speaks JSON, in which an API server can tell a field that it does not know.
 	strict corev1client.PodsGetter
 	events *eventCache
@@ -66,7 +69,7 @@ type reconciler struct {
 }
 
 // Setup adds the chaperon controller to the manager.
-func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gate, keeper *classes.Keeper) error {
+func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gate, keeper *classes.Keeper, quotas *optional.Cache[elasticquota.ElasticQuota]) error {
 	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
@@ -78,7 +81,7 @@ func Setup(mgr ctrl.Manager, chaperons *apiclient.Client, namespaces *grants.Gat
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, strict: strict,
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), chaperons: chaperons, namespaces: namespaces, classes: keeper, quotas: quotas, strict: strict,
 		requests: provisioning.New(mgr.GetClient(), mgr.GetAPIReader()), echo: echo.NewTracker(), boundAt: utilcache.NewExpiring(),
 	}
 	// A chaperon is in the cache before its pod is made.

@@ -124,7 +124,7 @@ func nextForUnbound(v View) Step {
 	chaperon, pod := v.Chaperon, v.Pod
 	released := chaperon.Spec.Release == pod.UID
 	switch {
-	case takenBack(chaperon), releaseRefused(chaperon), podstatus.Terminal(&pod.Status), declinesWhenFull(chaperon, pod):
+	case takenBack(chaperon), releaseRefused(chaperon), podstatus.Terminal(&pod.Status), declinesWhenFull(chaperon, pod), overQuota(pod) != nil:
 		return Step{Action: Withdraw}
 	case v.Closed:
 		step := RefusedRelease(v, errClosed(chaperon))

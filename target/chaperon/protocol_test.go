@@ -96,7 +96,9 @@ func TestNext(t *testing.T) {
 		{"Wait leaves it Unschedulable", given{candidate, full}, "Report Waiting Unschedulable pod"},
 		{"Decline withdraws it", given{impatient, candidate, full}, "Withdraw"},
 		{"unless it is nominated", given{impatient, candidate, full, nominated}, "Report Waiting Preempting pod"},
-		{"or gated by someone else", given{impatient, candidate, queued}, "Report Waiting SchedulingGated pod"},
+		{"a pod that a quota holds is withdrawn, also where it would wait for a node", given{candidate, scheduler("QuotaExceeded")}, "Withdraw"},
+		{"and declined in the quota's words", given{candidate, scheduler("QuotaExceeded"), deleted(0)}, "Report Declined QuotaExceeded pod"},
+		{"Decline leaves a pod that is gated by someone else", given{impatient, candidate, queued}, "Report Waiting SchedulingGated pod"},
 		{"a stop withdraws a candidate", given{candidate, stopped(1)}, "Withdraw"},
 		{"one that has failed unbound is withdrawn", given{candidate, failed}, "Withdraw"},
 

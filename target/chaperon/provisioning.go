@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/resources"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/provisioning"
 )
@@ -46,7 +48,8 @@ func provisioned(v View, answer provisioning.Answer) Step {
 	}
 }
 
-// askingWith returns the pods of a chaperon's request, or nil while some are missing. It reports false once one has passed its gate.
+// askingWith returns the pods of a chaperon's request, or nil while some are missing. It reports false once one
+// has passed its gate, and for pods that their scheduler is about to hold back.
 func (r *reconciler) askingWith(ctx context.Context, own *v1alpha1.PodChaperon) (pods []*corev1.Pod, held bool) {
 	var chaperons v1alpha1.PodChaperonList
 	if r.client.List(ctx, &chaperons, client.InNamespace(own.Namespace), client.UnsafeDisableDeepCopy) != nil {
@@ -65,8 +68,20 @@ func (r *reconciler) askingWith(ctx context.Context, own *v1alpha1.PodChaperon) 
 	if len(pods) < int(own.Spec.Provisioning.Pods) {
 		return nil, true
 	}
+	if pastQuota(r.quotas.List(), pods) {
+		return nil, false
+	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, true
+}
+
+// pastQuota reports whether an ElasticQuota would hold some pods back, whatever nodes came. Those
+// that can take their share back may still need a node to do it on. The default scheduler enforces none.
+func pastQuota(quotas []*elasticquota.ElasticQuota, pods []*corev1.Pod) bool {
+	rules, usage := elasticquota.RulesOf(quotas), elasticquota.UsageIn(quotas)
+	namespace, requests := pods[0].Namespace, resources.RequestsOf(pods...)
+	return pods[0].Spec.SchedulerName != corev1.DefaultSchedulerName &&
+		len(rules.Excesses(usage, namespace, requests)) > 0 && !rules.Guarantees(usage, namespace, requests)
 }
 
 // afterRequest amends the step for a pod that is past its gate.

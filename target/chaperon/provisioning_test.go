@@ -7,10 +7,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/provisioning"
 )
 
@@ -113,7 +117,7 @@ func TestWhichPodsARequestIsFor(t *testing.T) {
 		if peer.Pod != nil {
 			cluster.WithObjects(peer.Pod)
 		}
-		pods, inTime := (&reconciler{client: cluster.Build()}).askingWith(t.Context(), own.Chaperon)
+		pods, inTime := (&reconciler{client: cluster.Build(), quotas: &optional.Cache[elasticquota.ElasticQuota]{}}).askingWith(t.Context(), own.Chaperon)
 		var words []string
 		for _, pod := range pods {
 			words = append(words, pod.Name)
@@ -125,6 +129,36 @@ func TestWhichPodsARequestIsFor(t *testing.T) {
 		}
 		if got := strings.Join(words, " "); got != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestNoNodesAreRequestedPastAQuota(t *testing.T) {
+	cpus := func(amount int64) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(amount, resource.DecimalSI)}
+	}
+	quota := func(namespace string, used int64) *elasticquota.ElasticQuota {
+		return &elasticquota.ElasticQuota{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "share"},
+			Spec:       elasticquota.Spec{Min: cpus(5), Max: cpus(8)}, Status: elasticquota.Status{Used: cpus(used)},
+		}
+	}
+	for _, tc := range []struct {
+		name, scheduler string
+		own, others     int64
+		want            bool
+	}{
+		{"within its max", "second", 4, 0, false},
+		{"past its max together", "second", 5, 0, true},
+		{"with nothing idle to borrow", "second", 2, 5, true},
+		{"within its min", "second", 1, 8, false},
+		{"with the default scheduler", corev1.DefaultSchedulerName, 8, 0, false},
+	} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}, Spec: corev1.PodSpec{
+			SchedulerName: tc.scheduler, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpus(2)}}},
+		}}
+		if got := pastQuota([]*elasticquota.ElasticQuota{quota("team", tc.own), quota("other", tc.others)}, []*corev1.Pod{pod, pod}); got != tc.want {
+			t.Errorf("%s: got %t", tc.name, got)
 		}
 	}
 }

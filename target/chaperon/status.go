@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/text"
@@ -49,6 +50,8 @@ func declined(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod) v1alpha1.PodChape
 		status.Reason, status.Message = v1alpha1.ReasonWithdrawn, "the offer was taken back"
 	case releaseRefused(chaperon):
 		status.Reason, status.Message = chaperon.Status.Reason, chaperon.Status.Message
+	case overQuota(pod) != nil:
+		status.Reason, status.Message = v1alpha1.ReasonQuotaExceeded, overQuota(pod).Message
 	case declinesWhenFull(chaperon, pod):
 		status.Reason, status.Message = v1alpha1.ReasonUnschedulable, unschedulable(pod).Message
 	case chaperon.Spec.Release != pod.UID && !hasGate(pod):
@@ -125,8 +128,17 @@ func completed(status v1alpha1.PodChaperonStatus, chaperon *v1alpha1.PodChaperon
 
 // unschedulable returns the scheduler's answer, if it found no node.
 func unschedulable(pod *corev1.Pod) *corev1.PodCondition {
+	return notScheduled(pod, corev1.PodReasonUnschedulable)
+}
+
+// overQuota returns the scheduler's answer, if an ElasticQuota holds the pod back.
+func overQuota(pod *corev1.Pod) *corev1.PodCondition {
+	return notScheduled(pod, elasticquota.PodReasonQuotaExceeded)
+}
+
+func notScheduled(pod *corev1.Pod, reason string) *corev1.PodCondition {
 	condition := podstatus.Condition(&pod.Status, corev1.PodScheduled)
-	if condition == nil || condition.Status != corev1.ConditionFalse || condition.Reason != corev1.PodReasonUnschedulable {
+	if condition == nil || condition.Status != corev1.ConditionFalse || condition.Reason != reason {
 		return nil
 	}
 	return condition

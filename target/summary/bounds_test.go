@@ -64,10 +64,10 @@ func TestTheMostVariedKeyGoesFirst(t *testing.T) {
 	below := firstSummary(nodes[:maxPools])
 	expect(t, "at the bound", []string{corev1.LabelHostname}, below.OmittedLabels)
 
-	above := Summarize(Options{}, below, NewInventory(nodes), &Load{}, epoch)
+	above := Summarize(Options{}, below, NewInventory(nodes), &Load{}, nil, epoch)
 	expect(t, "over it", []string{corev1.LabelHostname, "rack"}, above.OmittedLabels)
 	expect(t, "its pools", []int32{33, 32}, poolSizes(above))
-	expect(t, "pools back at the bound", below.Pools, Summarize(Options{}, above, NewInventory(nodes[:maxPools]), &Load{}, epoch).Pools)
+	expect(t, "pools back at the bound", below.Pools, Summarize(Options{}, above, NewInventory(nodes[:maxPools]), &Load{}, nil, epoch).Pools)
 }
 
 func TestTooManyShapes(t *testing.T) {
@@ -76,7 +76,7 @@ func TestTooManyShapes(t *testing.T) {
 	for i := range 200 {
 		nodes = append(nodes, node(fmt.Sprint("n", i), fmt.Sprint("cpu=", 1+i/2), "os=linux"))
 	}
-	got := Summarize(Options{}, previous, NewInventory(nodes), &Load{}, epoch)
+	got := Summarize(Options{}, previous, NewInventory(nodes), &Load{}, nil, epoch)
 
 	expect(t, "pools", maxPools, len(got.Pools))
 	expect(t, "no label is given up in vain", []string{corev1.LabelHostname}, got.OmittedLabels)
@@ -90,7 +90,7 @@ func TestSummaryIsStable(t *testing.T) {
 		r := rand.New(rand.NewSource(seed))
 		before, _ := diverseCluster(r, r.Intn(100), 3)
 		nodes, pods := diverseCluster(r, r.Intn(100), 3)
-		first, _ := json.Marshal(Summarize(Options{}, firstSummary(before), NewInventory(nodes), loadOf(pods...), epoch.Add(time.Millisecond)))
+		first, _ := json.Marshal(Summarize(Options{}, firstSummary(before), NewInventory(nodes), loadOf(pods...), nil, epoch.Add(time.Millisecond)))
 
 		var stored v1alpha1.ClusterSummaryStatus
 		if err := json.Unmarshal(first, &stored); err != nil {
@@ -98,7 +98,7 @@ func TestSummaryIsStable(t *testing.T) {
 		}
 		r.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = TrimNode(nodes[j]), TrimNode(nodes[i]) })
 		r.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-		second, _ := json.Marshal(Summarize(Options{}, stored, NewInventory(nodes), loadOf(pods...), epoch.Add(time.Hour)))
+		second, _ := json.Marshal(Summarize(Options{}, stored, NewInventory(nodes), loadOf(pods...), nil, epoch.Add(time.Hour)))
 		return string(first) == string(second)
 	}
 	if err := quick.Check(stable, &quick.Config{Rand: rand.New(rand.NewSource(1))}); err != nil {

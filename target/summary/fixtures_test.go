@@ -85,7 +85,7 @@ func podChanged(before, after *corev1.Pod) bool {
 }
 
 func firstSummary(nodes []*corev1.Node, pods ...*corev1.Pod) v1alpha1.ClusterSummaryStatus {
-	return Summarize(Options{}, v1alpha1.ClusterSummaryStatus{}, NewInventory(nodes), loadOf(pods...), epoch)
+	return Summarize(Options{}, v1alpha1.ClusterSummaryStatus{}, NewInventory(nodes), loadOf(pods...), nil, epoch)
 }
 
 func expect[T any](t *testing.T, what string, want, got T) {

@@ -24,7 +24,7 @@ func TestALoadForgetsItsHistory(t *testing.T) {
 	}
 	for range 500 {
 		set(random.Intn(len(current)), pool[random.Intn(len(pool))])
-		expect(t, "the summary", firstSummary(nodes, current...), Summarize(Options{}, v1alpha1.ClusterSummaryStatus{}, inventory, load, epoch))
+		expect(t, "the summary", firstSummary(nodes, current...), Summarize(Options{}, v1alpha1.ClusterSummaryStatus{}, inventory, load, nil, epoch))
 	}
 	for i := range current {
 		set(i, nil)

@@ -24,8 +24,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/nodegroups"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/target/optional"
 )
 
 // writeInterval is the least time between two writes.
@@ -42,7 +44,7 @@ func CacheLimits() map[client.Object]cache.ByObject {
 // Setup adds to mgr the controller that publishes the summary. It runs on the
 // leader. The scale must tap the manager's cache of pods. The result tells it which
 // namespaces have published copies.
-func Setup(mgr ctrl.Manager, scale *Scale, opts Options) (setPublishing func(namespaces []string), err error) {
+func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.ElasticQuota], opts Options) (setPublishing func(namespaces []string), err error) {
 	request := ctrl.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.ClusterSummaryName}}
 	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
 		return []ctrl.Request{request}
@@ -52,7 +54,7 @@ func Setup(mgr ctrl.Manager, scale *Scale, opts Options) (setPublishing func(nam
 		queue.Add(request)
 		return nil
 	})
-	p := &publisher{client: mgr.GetClient(), scale: scale, opts: opts}
+	p := &publisher{client: mgr.GetClient(), scale: scale, quotas: quotas, opts: opts}
 	// Every deletion passes: a node's last state can differ from the one that was counted.
 	nodes := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { return !isVirtual(e.Object.(*corev1.Node)) },
@@ -66,12 +68,16 @@ func Setup(mgr ctrl.Manager, scale *Scale, opts Options) (setPublishing func(nam
 	})
 	// One event that waits is as good as several.
 	told := make(chan event.GenericEvent, 1)
-	setPublishing = func(namespaces []string) {
-		p.publishing.Store(new(namespaces[:min(len(namespaces), maxPublishing)]))
+	tell := func() {
 		select {
 		case told <- event.GenericEvent{Object: &v1alpha1.ClusterSummary{}}:
 		default:
 		}
+	}
+	quotas.Observe(func(_, _ *elasticquota.ElasticQuota) { tell() })
+	setPublishing = func(namespaces []string) {
+		p.publishing.Store(new(namespaces[:min(len(namespaces), maxPublishing)]))
+		tell()
 	}
 	return setPublishing, ctrl.NewControllerManagedBy(mgr).Named("summary").
 		WithOptions(controller.Options{
@@ -96,6 +102,7 @@ type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 type publisher struct {
 	client client.Client
 	scale  *Scale
+	quotas *optional.Cache[elasticquota.ElasticQuota]
 	opts   Options
 
 	// publishing is nil until the first sweep has ended.
@@ -140,7 +147,7 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if p.last.NodeGroups, err = p.nodeGroups(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
-	p.scale.read(func(load *Load) { p.last = Summarize(p.opts, p.last, p.inventory, load, now) })
+	p.scale.read(func(load *Load) { p.last = Summarize(p.opts, p.last, p.inventory, load, p.quotas.List(), now) })
 
 	if exists && equality.Semantic.DeepEqual(summary.Status, p.last) {
 		// Rest as long as that took, so that no stream of events keeps a core busy.

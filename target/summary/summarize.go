@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -28,6 +29,7 @@ const (
 	maxFeatures       = 64
 	maxStorageClasses = 64
 	maxNodeGroups     = 64
+	maxShares         = 128
 	maxPoolLabels     = 256
 )
 
@@ -35,7 +37,7 @@ const (
 	// maxBytes is about the most JSON in a summary, which every source gets anew
 	// on every change.
 	maxBytes = 200_000
-	// maxListBytes is the share of it that Labels, and OmittedLabels, may each take.
+	// maxListBytes is the share of it that Labels, OmittedLabels and Shares may each take.
 	maxListBytes = 16_000
 )
 
@@ -53,7 +55,7 @@ type Options struct {
 
 // Summarize describes a cluster, and carries over from the previous summary what
 // can no longer be seen.
-func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Inventory, load *Load, now time.Time) v1alpha1.ClusterSummaryStatus {
+func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Inventory, load *Load, quotas []*elasticquota.ElasticQuota, now time.Time) v1alpha1.ClusterSummaryStatus {
 	stamp := metav1.NewTime(now).Rfc3339Copy() // As it will be stored.
 	free, sources := inv.weigh(load)
 	status := v1alpha1.ClusterSummaryStatus{
@@ -71,6 +73,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		Allocatable:          inv.allocatable.list(),
 		Free:                 free.list(),
 		Sources:              sourceUsage(sources),
+		Shares:               sharesOf(opts.ClusterID, quotas, free),
 		Conditions:           slices.Clone(previous.Conditions),
 	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(len(inv.usable), len(inv.machines), stamp))

@@ -62,7 +62,7 @@ func TestLabels(t *testing.T) {
 	expect(t, "labels", pairs("os=linux gpu=h100"), got.Labels)
 	expect(t, "omitted", []string{"csi/node", corev1.LabelHostname}, got.OmittedLabels)
 	expect(t, "of one node", pairs("os=linux"), firstSummary([]*corev1.Node{node("a", "cpu=4", "os=linux")}).Labels)
-	expect(t, "with no nodes", got.Labels, Summarize(Options{}, got, NewInventory(nil), &Load{}, epoch).Labels)
+	expect(t, "with no nodes", got.Labels, Summarize(Options{}, got, NewInventory(nil), &Load{}, nil, epoch).Labels)
 }
 
 func TestGrouping(t *testing.T) {
@@ -104,7 +104,7 @@ func TestEmptyPoolsAreRemembered(t *testing.T) {
 	status := firstSummary([]*corev1.Node{cpu, node("b", "memory=64Gi nvidia.com/gpu=8", "gpu=h100")})
 	emptied := epoch.Add(time.Hour)
 	at := func(now time.Time, nodes ...*corev1.Node) v1alpha1.ClusterSummaryStatus {
-		return Summarize(Options{}, status, NewInventory(nodes), &Load{}, now)
+		return Summarize(Options{}, status, NewInventory(nodes), &Load{}, nil, now)
 	}
 	status = at(emptied, cpu)
 	want := v1alpha1.NodePool{

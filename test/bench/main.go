@@ -25,6 +25,8 @@ type sizes struct {
 	waiting, targets, nodes, namespaces int
 	// strangers are the pods in a target that are not ours.
 	strangers int
+	// quotaNodes and quotaPods are for the second scheduler.
+	quotaNodes, quotaPods int
 	// selected, large and sharing are the pods of a team that has a large selector, large pods, or shared ConfigMaps.
 	selected, large, sharing, configMaps int
 	// rest is how long a fleet, or a summary, is watched.
@@ -35,8 +37,10 @@ type sizes struct {
 
 var (
 	full = sizes{runs: 5, samples: 100, burst: 1000, running: 10000, waiting: 1000, targets: 100, nodes: 5000, namespaces: 500, strangers: 50000,
+		quotaNodes: 1000, quotaPods: 3000,
 		selected: 200, large: 30, sharing: 20, configMaps: 200, rest: 20 * time.Second, idle: 2 * time.Minute}
 	small = sizes{runs: 2, samples: 10, burst: 50, running: 100, waiting: 20, targets: 6, nodes: 50, namespaces: 10, strangers: 100,
+		quotaNodes: 20, quotaPods: 80,
 		selected: 20, large: 4, sharing: 10, configMaps: 20, rest: 2 * time.Second, idle: 2 * time.Second}
 )
 
@@ -59,6 +63,7 @@ var scenarios = []scenario{
 	{"neighbours", 1, measureNeighbours},
 	{"summary", 1, measureSummary},
 	{"strangers", 1, measureStrangers},
+	{"scheduler", 1, measureScheduler},
 }
 
 type options struct {

@@ -92,9 +92,11 @@ func (r *rig) churn(ctx context.Context) error {
 	return nil
 }
 
-func (r *rig) addCloudNode(ctx context.Context, i int) error {
+func (r *rig) addCloudNode(ctx context.Context, i int) error { return r.addNode(ctx, cloudNode(i)) }
+
+func (r *rig) addNode(ctx context.Context, node *corev1.Node) error {
 	nodes := r.clients[r.Targets[0]].CoreV1().Nodes()
-	node, err := nodes.Create(ctx, cloudNode(i), metav1.CreateOptions{})
+	node, err := nodes.Create(ctx, node, metav1.CreateOptions{})
 	if err == nil {
 		node.Spec.Taints = nil // Admission has added not-ready.
 		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})

@@ -1,11 +1,6 @@
 package placement
 
 import (
-	"encoding/json"
-	"encoding/pem"
-	"net/http"
-	"net/http/httptest"
-	"slices"
 	"testing"
 	"time"
 
@@ -14,7 +9,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -22,7 +16,7 @@ import (
 	"outrigger.dev/outrigger/test/lab"
 )
 
-const secondScheduler, boundBy = "outrigger-scheduler", "example.com/bound-by"
+const secondScheduler = "outrigger-scheduler"
 
 func scheduledBy(name string) fixture.PodOption {
 	return func(pod *corev1.Pod) { pod.Spec.SchedulerName = name }
@@ -52,47 +46,10 @@ func TestSchedulerInTheTarget(t *testing.T) {
 	f.AwaitMessage(pinned, `no scheduler named "volcano" answered there`)
 }
 
-// serveExtender starts an extender that allows one node, and marks the pods that it binds.
-func serveExtender(f *fixture.Fixture, target *lab.Cluster, node string) *httptest.Server {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /filter", func(w http.ResponseWriter, r *http.Request) {
-		var args extenderv1.ExtenderArgs
-		result := extenderv1.ExtenderFilterResult{NodeNames: &[]string{}}
-		if err := json.NewDecoder(r.Body).Decode(&args); err != nil {
-			result.Error = err.Error()
-		} else if slices.Contains(*args.NodeNames, node) {
-			result.NodeNames = &[]string{node}
-		}
-		_ = json.NewEncoder(w).Encode(result)
-	})
-	mux.HandleFunc("POST /bind", func(w http.ResponseWriter, r *http.Request) {
-		var args extenderv1.ExtenderBindingArgs
-		err := json.NewDecoder(r.Body).Decode(&args)
-		if err == nil {
-			err = target.Clientset.CoreV1().Pods(args.PodNamespace).Bind(r.Context(), &corev1.Binding{
-				ObjectMeta: metav1.ObjectMeta{Name: args.PodName, UID: args.PodUID, Annotations: map[string]string{boundBy: "extender"}},
-				Target:     corev1.ObjectReference{Name: args.Node},
-			}, metav1.CreateOptions{})
-		}
-		var result extenderv1.ExtenderBindingResult
-		if err != nil {
-			result.Error = err.Error()
-		}
-		_ = json.NewEncoder(w).Encode(result)
-	})
-	server := httptest.NewTLSServer(mux)
-	f.Cleanup(server.Close)
-	return server
-}
-
 func TestExtender(t *testing.T) {
 	f := setUp(t)
 	node := three.Name + "-cpu-2"
-	server := serveExtender(f, three, node)
-	f.CreateForNow(three, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "vgpu-extender-ca"},
-		Data:       map[string][]byte{"ca.crt": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
-	})
+	server := f.ServeExtender(three, func(_ *corev1.Pod, name string) bool { return name == node })
 	values, err := lab.ReadValues(fixture.Example("values-extender.yaml"))
 	f.Must(err)
 	extender := values["scheduler"].(lab.Values)["extenders"].([]any)[0].(lab.Values)
@@ -106,7 +63,7 @@ func TestExtender(t *testing.T) {
 
 	vgpu := []fixture.PodOption{fixture.Needs("nvidia.com/vgpu", "1"), fixture.Needs("nvidia.com/gpumem", "3000")}
 	for _, pod := range append(submitGang(f, "workers", 3, vgpu...), f.Submit("alone", vgpu...)) {
-		if delegate := f.AwaitRunningIn(pod, three); delegate.Spec.NodeName != node || delegate.Annotations[boundBy] == "" {
+		if delegate := f.AwaitRunningIn(pod, three); delegate.Spec.NodeName != node || delegate.Annotations[fixture.BoundByAnnotation] == "" {
 			t.Errorf("%s is on %s with %v: the extender did not place it", pod.Name, delegate.Spec.NodeName, delegate.Annotations)
 		}
 	}

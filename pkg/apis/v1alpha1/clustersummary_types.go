@@ -121,6 +121,12 @@ type ClusterSummaryStatus struct {
 	// +kubebuilder:validation:MaxItems=64
 	NodeGroups []NodeGroup `json:"nodeGroups,omitempty"`
 
+	// Shares are what namespaces can take back from those that borrow under their ElasticQuotas.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=128
+	Shares []QuotaShare `json:"shares,omitempty"`
+
 	// Conditions holds Ready.
 	// +optional
 	// +listType=map
@@ -136,6 +142,15 @@ type NodeGroup struct {
 	Name string `json:"name"`
 	// MaxNodes is its limit.
 	MaxNodes int32 `json:"maxNodes"`
+}
+
+// QuotaShare is the idle part of the min of one namespace's ElasticQuota.
+type QuotaShare struct {
+	// Key is a digest of the cluster's ID and the namespace, so that no source is told the names of other people's.
+	// +kubebuilder:validation:MaxLength=63
+	Key string `json:"key"`
+	// Resources are all that any quota has a min for.
+	Resources corev1.ResourceList `json:"resources"`
 }
 
 // LeaseReference names a Lease.

@@ -237,6 +237,8 @@ const (
 	ReasonGated = "SchedulingGated"
 	// ReasonRefused means that the API server would not create or release the pod.
 	ReasonRefused = "Refused"
+	// ReasonQuotaExceeded means that an ElasticQuota holds the pod back.
+	ReasonQuotaExceeded = "QuotaExceeded"
 	// ReasonWithdrawn means that the source took the offer back.
 	ReasonWithdrawn = "Withdrawn"
 	// ReasonDeleted means that something in this cluster deleted the pod.

@@ -6,7 +6,6 @@ package coscheduling
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/target/scheduler/preemption"
 )
 
 // Name is the plugin's name in a configuration.
@@ -37,18 +37,21 @@ type Gangs struct {
 
 	mu       sync.Mutex
 	attempts *attempts
+	// futile holds the gangs that no preemption would help, until they or the cluster change.
+	futile map[podgroup.Ref]preemption.Outcome
 }
 
 // Plugin returns the plugin for one profile.
-func (g *Gangs) Plugin(handle fwk.Handle, args Args) fwk.Plugin {
+func (g *Gangs) Plugin(handle fwk.Handle, args Args, preemptor *preemption.Preemptor) fwk.Plugin {
 	g.handles[handle.ProfileName()] = handle
-	return &plugin{Gangs: g, handle: handle, patience: time.Duration(args.PermitWaitingTimeSeconds) * time.Second}
+	return &plugin{Gangs: g, handle: handle, preemptor: preemptor, patience: time.Duration(args.PermitWaitingTimeSeconds) * time.Second}
 }
 
 type plugin struct {
 	*Gangs
-	handle   fwk.Handle
-	patience time.Duration
+	handle    fwk.Handle
+	preemptor *preemption.Preemptor
+	patience  time.Duration
 }
 
 var (
@@ -58,11 +61,17 @@ var (
 	_ fwk.ReservePlugin     = &plugin{}
 	_ fwk.PermitPlugin      = &plugin{}
 	_ fwk.EnqueueExtensions = &plugin{}
+	_ fwk.SignPlugin        = &plugin{}
 )
 
 func (*plugin) Name() string { return Name }
 
 func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// SignPod adds nothing, as the plugin prefers no node to another.
+func (*plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return nil, nil
+}
 
 // EventsToRegister lists only a pod's own change. Whole gangs are woken by watch.go.
 func (*plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
@@ -127,7 +136,7 @@ func (admitted) Clone() fwk.StateData { return admitted{} }
 
 func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	gang, member := gangOf(pod)
-	if !member {
+	if !member || preemption.InTrial(state) {
 		return nil, nil
 	}
 	c, err := p.censusOf(gang, pod)
@@ -141,36 +150,6 @@ func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.
 	}
 	state.Write(Name, admitted{})
 	return nil, nil
-}
-
-// PostFilter gives back the gang's nodes as soon as it is clear that too few pods fit.
-func (p *plugin) PostFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, rejections fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	gang, _ := gangOf(pod)
-	if _, err := state.Read(Name); err != nil {
-		return nil, fwk.NewStatus(fwk.Unschedulable)
-	}
-	if c, err := p.censusOf(gang, pod); err == nil {
-		p.mu.Lock()
-		hopeless, placed := p.attempts.fail(gang, pod.UID, c), p.attempts.placed(gang, c)
-		p.mu.Unlock()
-		if hopeless {
-			p.end(gang, fmt.Sprintf("PodGroup %s needs nodes for %d pods, and found them for %d: %s", gang.Name, c.minMember, placed, p.causes(rejections)))
-		}
-	}
-	return nil, fwk.NewStatus(fwk.Unschedulable)
-}
-
-// causes lists the filters' reasons, each once.
-func (p *plugin) causes(rejections fwk.NodeToStatusReader) string {
-	reasons := sets.New[string]()
-	// A snapshot's list cannot fail.
-	nodes, _ := p.handle.SnapshotSharedLister().NodeInfos().List()
-	for _, node := range nodes {
-		if status := rejections.Get(node.Node().Name); status != nil {
-			reasons.Insert(status.Reasons()...)
-		}
-	}
-	return strings.Join(sets.List(reasons), ", ")
 }
 
 func (*plugin) Reserve(context.Context, fwk.CycleState, *corev1.Pod, string) *fwk.Status { return nil }
@@ -242,7 +221,7 @@ func (p *plugin) end(gang podgroup.Ref, cause string) {
 		p.toWake.AddAfter(other, handover)
 	}
 	if outdated && cause != "" {
-		p.clusterChanged()
+		p.ClusterChanged()
 	}
 }
 

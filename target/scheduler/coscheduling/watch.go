@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/worker"
+	"outrigger.dev/outrigger/target/scheduler/preemption"
 )
 
 const (
@@ -31,7 +33,7 @@ const (
 // NewGangs returns the plugin's state, which follows the scheduler's informers.
 func NewGangs(groups *podgroup.Cache, members podgroup.Members, cluster informers.SharedInformerFactory) (*Gangs, error) {
 	g := &Gangs{
-		groups: groups, members: members, handles: map[string]fwk.Handle{}, attempts: newAttempts(),
+		groups: groups, members: members, handles: map[string]fwk.Handle{}, attempts: newAttempts(), futile: map[podgroup.Ref]preemption.Outcome{},
 		toWake: worker.NewQueue[podgroup.Ref]("gangs"), toRemind: worker.NewQueue[podgroup.Ref]("gang reminders"),
 	}
 	groups.Observe(func(before, after podgroup.Group) {
@@ -40,17 +42,17 @@ func NewGangs(groups *podgroup.Cache, members podgroup.Members, cluster informer
 		}
 	})
 	_, nodesErr := cluster.Core().V1().Nodes().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { g.clusterChanged() },
+		AddFunc: func(any) { g.ClusterChanged() },
 		UpdateFunc: func(oldObj, newObj any) {
 			before, after := oldObj.(*corev1.Node), newObj.(*corev1.Node)
 			if !maps.Equal(before.Labels, after.Labels) || !equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
 				!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable) {
-				g.clusterChanged()
+				g.ClusterChanged()
 			}
 		},
 	})
 	// The scheduler's informer shows a pod that ends as deleted.
-	_, podsErr := cluster.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { g.clusterChanged() }})
+	_, podsErr := cluster.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { g.ClusterChanged() }})
 	return g, errors.Join(nodesErr, podsErr, members.Observe(g.memberChanged))
 }
 
@@ -69,12 +71,14 @@ func (g *Gangs) memberChanged(gang podgroup.Ref, before, after *corev1.Pod) {
 func (g *Gangs) gangChanged(gang podgroup.Ref) {
 	g.mu.Lock()
 	delete(g.attempts.denied, gang)
+	delete(g.futile, gang)
 	g.mu.Unlock()
 	g.toWake.AddAfter(gang, handover)
 	g.toRemind.AddAfter(gang, reminder)
 }
 
-func (g *Gangs) clusterChanged() {
+// ClusterChanged has the gangs that did not fit tried again.
+func (g *Gangs) ClusterChanged() {
 	g.toWake.AddAfter(podgroup.Ref{}, settling)
 }
 
@@ -87,7 +91,8 @@ func (g *Gangs) Start(ctx context.Context) error {
 		if gang == (podgroup.Ref{}) {
 			g.toWake.AddAfter(gang, longestDenial)
 			g.mu.Lock()
-			gangs = g.attempts.reopen()
+			gangs = slices.AppendSeq(g.attempts.reopen(), maps.Keys(g.futile))
+			clear(g.futile)
 			g.mu.Unlock()
 		}
 		for _, gang := range gangs {

@@ -347,6 +347,34 @@ spec:
                 description: ReplacesInjections says that the agent heeds a chaperon's
                   injections.
                 type: boolean
+              shares:
+                description: Shares are what namespaces can take back from those that
+                  borrow under their ElasticQuotas.
+                items:
+                  description: QuotaShare is the idle part of the min of one namespace's
+                    ElasticQuota.
+                  properties:
+                    key:
+                      description: Key is a digest of the cluster's ID and the namespace,
+                        so that no source is told the names of other people's.
+                      maxLength: 63
+                      type: string
+                    resources:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                        x-kubernetes-int-or-string: true
+                      description: Resources are all that any quota has a min for.
+                      type: object
+                  required:
+                  - key
+                  - resources
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: atomic
               sources:
                 description: Sources says what each source's delegates request.
                 items:

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
+  # The summary tells what a namespace can take back under its quota.
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
   # Autoscalers say in events whether a node is coming, and kubelets what is wrong.
   - apiGroups: [""]
     resources: [events]

@@ -23,16 +23,14 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// pollInterval bounds how long a new CRD goes unnoticed. An informer's own retries
-// back off to a minute.
-const pollInterval = time.Second
-
 var errLoading = errors.New("they are being loaded")
 
 // Cluster is where the objects are read.
 type Cluster struct {
 	Discovery discovery.ServerResourcesInterface
 	Dynamic   dynamic.Interface
+	// Poll bounds how long a new CRD goes unnoticed. An informer's own retries back off to a minute.
+	Poll time.Duration
 }
 
 // CRD describes a custom resource, which is cached as a T.
@@ -98,6 +96,11 @@ func (c *Cache[T]) List() []*T {
 	return slices.Collect(maps.Values(c.objects))
 }
 
+// Client returns a client for the objects.
+func (c *Cache[T]) Client() dynamic.NamespaceableResourceInterface {
+	return c.cluster.Dynamic.Resource(c.crd.Resource)
+}
+
 // Start follows the CRD until ctx ends.
 func (c *Cache[T]) Start(ctx context.Context) error {
 	log := klog.FromContext(ctx).WithValues("crd", c.crd.Resource.GroupResource().String(), "version", c.crd.Resource.Version)
@@ -117,7 +120,7 @@ func (c *Cache[T]) Start(ctx context.Context) error {
 			missing = true
 			c.conclude(nil)
 		}
-	}, pollInterval)
+	}, c.cluster.Poll)
 	return nil
 }
 

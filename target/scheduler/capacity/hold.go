@@ -1,0 +1,173 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	upstream "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
+	"k8s.io/kubernetes/pkg/scheduler/util"
+
+	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/resources"
+)
+
+const (
+	// reviewDelay lets one review serve a burst of changes.
+	reviewDelay = 200 * time.Millisecond
+	// A pod that is held only for those that wait before it may have room that they cannot use. They get
+	// headStart to take it first, and no more than longestHeadStart while room keeps coming.
+	headStart, longestHeadStart = 3 * time.Second, 30 * time.Second
+)
+
+// waitingPod is a pod with a quota whose last scheduling cycle failed.
+type waitingPod struct {
+	claim
+	pod    *corev1.Pod
+	shares []share
+	// barred is set if PreFilter turned it away, and held if it was told that a quota holds it back.
+	barred, held bool
+	// reserved is set once it has been given a node. It keeps its place in case its gang gives that back.
+	reserved bool
+	// roomSince is when room first came since it was held, or zero.
+	roomSince time.Time
+}
+
+// Explaining returns the scheduler's failure handler, amended to give a pod that a quota holds back a reason of
+// its own. A plugin cannot do that, and in a cluster with no nodes no plugin is even asked.
+func (q *Quotas) Explaining(scheduler *upstream.Scheduler) upstream.FailureHandlerFn {
+	usual := scheduler.FailureHandler
+	return func(ctx context.Context, profile framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nominating *fwk.NominatingInfo, start time.Time) {
+		why := ""
+		if status.IsRejected() && q.handles[profile.ProfileName()] != nil && q.Rules().Has(info.Pod.Namespace) {
+			unfit, ok := errors.AsType[*framework.FitError](status.AsError())
+			why = q.enter(info.Pod, ok && unfit.Diagnosis.PreFilterMsg != "" && unfit.Diagnosis.UnschedulablePlugins.Has(Name))
+		}
+		if why == "" {
+			usual(ctx, profile, info, status, nominating, start)
+			return
+		}
+		metrics.PodUnschedulable(profile.ProfileName(), metrics.SinceInSeconds(start))
+		if err := q.hold(ctx, scheduler, profile, info.DeepCopy(), why); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot hold a pod back", "pod", klog.KObj(info.Pod))
+		}
+	}
+}
+
+// hold puts a pod back in the queue, and says why on it.
+func (q *Quotas) hold(ctx context.Context, scheduler *upstream.Scheduler, profile framework.Framework, info *framework.QueuedPodInfo, why string) error {
+	log, queue := klog.FromContext(ctx), scheduler.SchedulingQueue
+	pod := q.stillPending(info.Pod)
+	if pod == nil {
+		queue.Done(info.Pod.UID)
+		return nil
+	}
+	log.V(2).Info("A quota holds a pod back", "pod", klog.KObj(pod), "why", why)
+	info.ClearRejectorPlugins()
+	// The API server has validated the selectors, which is all that can fail.
+	info.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy())
+	info.UnschedulablePlugins = sets.New(Name)
+	err := queue.AddUnschedulablePodIfNotPresent(log, info, queue.SchedulingCycle())
+	queue.DeleteNominatedPodIfExists(pod)
+	profile.EventRecorder().Eventf(pod, nil, corev1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", why)
+
+	status := pod.Status.DeepCopy()
+	status.NominatedNodeName = ""
+	podutil.UpdatePodCondition(status, &corev1.PodCondition{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: elasticquota.PodReasonQuotaExceeded, Message: why,
+		ObservedGeneration: podutil.CalculatePodConditionObservedGeneration(&pod.Status, pod.Generation, corev1.PodScheduled),
+	})
+	return errors.Join(err, util.PatchPodStatus(ctx, profile.ClientSet(), pod.Name, pod.Namespace, &pod.Status, status))
+}
+
+// stillPending returns the latest version of a pod, or nil if it is bound or gone.
+func (q *Quotas) stillPending(pod *corev1.Pod) *corev1.Pod {
+	latest, err := q.cluster.Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
+	if err != nil || latest.UID != pod.UID || latest.Spec.NodeName != "" || latest.DeletionTimestamp != nil {
+		return nil
+	}
+	return latest
+}
+
+// enter notes that a pod waits, and returns why a quota holds it back, or "".
+func (q *Quotas) enter(pod *corev1.Pod, barred bool) string {
+	unit := q.gangs.UnitOf(pod)
+	w := &waitingPod{pod: pod, shares: sharesOf(unit), barred: barred, claim: claim{
+		uid: pod.UID, namespace: pod.Namespace, priority: unit.Priority(), requests: resources.RequestsOf(pod),
+		preempts: unit.MayPreempt(), gang: unit.Gang, needed: unit.Needed + len(unit.Reserved),
+	}}
+	defer q.reviewSoon()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// Its deletion may have been handled already, and nothing else would remove it.
+	if q.stillPending(pod) == nil {
+		return ""
+	}
+	q.arrivals++
+	w.arrival = q.arrivals
+	if before := q.waiting[pod.UID]; before != nil {
+		w.arrival = before.arrival
+	}
+	q.waiting[pod.UID] = w
+	// The pods that are held count for nothing, and there can be thousands.
+	why := q.holdsAmong(func(other *waitingPod) bool { return !other.held })[pod.UID]
+	w.held = why != ""
+	return why
+}
+
+// holdsAmong judges some of the waiting pods. One that has preempted counts as running.
+func (q *Quotas) holdsAmong(chosen func(*waitingPod) bool) map[types.UID]string {
+	var claims []claim
+	wholes := map[types.NamespacedName]resources.Amounts{}
+	for uid, w := range q.waiting {
+		if !chosen(w) || w.reserved || q.reservations.NodeOf(uid) != "" {
+			continue
+		}
+		c, gang := w.claim, types.NamespacedName{Namespace: w.namespace, Name: w.gang}
+		if c.gang != "" && wholes[gang] == nil {
+			wholes[gang] = q.ledger.uncounted(w.shares)
+		}
+		c.whole = wholes[gang]
+		claims = append(claims, c)
+	}
+	return holds(q.currentRules(), q.usageWith(q.reservations.All()), claims)
+}
+
+// reviewSoon has the waiting pods looked at again soon.
+func (q *Quotas) reviewSoon() { q.toReview.AddAfter(struct{}{}, reviewDelay) }
+
+// review wakes the pods that would now be told something else.
+func (q *Quotas) review(ctx context.Context, _ struct{}) error {
+	var woken []*corev1.Pod
+	q.mu.Lock()
+	held := q.holdsAmong(func(*waitingPod) bool { return true })
+	for uid, w := range q.waiting {
+		_, isHeld := held[uid]
+		admitted := w.barred && len(q.excesses(w.pod, w.priority, w.shares)) == 0
+		hasRoom := !w.roomSince.IsZero()
+		switch {
+		case w.reserved:
+		case isHeld != w.held, admitted && !isHeld, hasRoom && (time.Since(q.roomSeen) > headStart || time.Since(w.roomSince) > longestHeadStart):
+			w.held, w.barred, w.roomSince = isHeld, false, time.Time{}
+			woken = append(woken, w.pod)
+		case admitted:
+			w.barred, w.roomSince, q.roomSeen = false, time.Now(), time.Now()
+			fallthrough
+		case hasRoom:
+			q.toReview.AddAfter(struct{}{}, headStart)
+		}
+	}
+	q.mu.Unlock()
+	for _, pod := range woken {
+		q.handles[pod.Spec.SchedulerName].Activate(klog.FromContext(ctx), map[string]*corev1.Pod{string(pod.UID): pod})
+	}
+	return nil
+}
