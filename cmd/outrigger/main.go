@@ -68,12 +68,17 @@ func newRoot(flushTraces *func()) *cobra.Command {
 	return root
 }
 
-// headroomOf gives the agent less, as it runs in every target and makes less garbage.
+// headroomOf gives the agent less, as it runs in every target and makes less garbage. The second
+// scheduler makes some for every node that it scores.
 func headroomOf(program string) uint64 {
-	if program == "agent" {
+	switch program {
+	case "agent":
 		return 12 << 20
+	case "scheduler":
+		return 128 << 20
+	default:
+		return 48 << 20
 	}
-	return 48 << 20
 }
 
 func newProxy() *cobra.Command {

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	quotaCount, gangSize = 20, 4
-	fullProfile          = "scheduler-plugins-scheduler"
+	quotaCount, gangSize, podSizes = 20, 4, 4
+	fullProfile                    = "scheduler-plugins-scheduler"
 )
 
 // contender is a scheduler, and the pods that it gets.
@@ -98,7 +98,7 @@ func (r *rig) bindingRate(ctx context.Context, c contender) (float64, error) {
 	target, id := r.Targets[0], rand.String(8)
 	pods := r.clients[target].CoreV1().Pods
 	err := inParallel(ctx, r.quotaPods, func(ctx context.Context, i int) error {
-		pod, gang := newPod(1000, 1024), fmt.Sprint(id, "-", i/gangSize)
+		pod, gang := newPod(1000, int64(1+i/gangSize%podSizes)<<10), fmt.Sprint(id, "-", i/gangSize)
 		pod.Namespace, pod.Name, pod.Labels, pod.Spec.SchedulerName = teamName(i/gangSize), fmt.Sprint(id, "-", i), map[string]string{batchLabel: id}, c.name
 		resources := &pod.Spec.Containers[0].Resources
 		resources.Requests[lab.ResourceGPU] = resource.MustParse("1")

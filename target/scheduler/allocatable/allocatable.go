@@ -77,7 +77,7 @@ func (*plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.S
 
 func (p *plugin) Score(_ context.Context, _ fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	// A weighted size may not fit an int64, so NormalizeScore gets the bits of the float.
-	return int64(math.Float64bits(size(node.Node().Status.Allocatable, p.args.Resources))), nil
+	return int64(math.Float64bits(size(node.GetAllocatable(), p.args.Resources))), nil
 }
 
 func (p *plugin) ScoreExtensions() fwk.ScoreExtensions { return p }
@@ -97,17 +97,27 @@ func (p *plugin) NormalizeScore(_ context.Context, _ fwk.CycleState, _ *corev1.P
 	return nil
 }
 
-func size(allocatable corev1.ResourceList, weights []schedulerconfig.Weight) float64 {
+func size(allocatable fwk.Resource, weights []schedulerconfig.Weight) float64 {
 	var sum float64
 	for _, w := range weights {
-		quantity := allocatable[w.Name]
-		amount := quantity.Value()
-		if w.Name == corev1.ResourceCPU {
-			amount = quantity.MilliValue()
-		}
-		sum += float64(amount) * float64(w.Weight)
+		sum += float64(amountOf(w.Name, allocatable)) * float64(w.Weight)
 	}
 	return sum
+}
+
+func amountOf(name corev1.ResourceName, allocatable fwk.Resource) int64 {
+	switch name {
+	case corev1.ResourceCPU:
+		return allocatable.GetMilliCPU()
+	case corev1.ResourceMemory:
+		return allocatable.GetMemory()
+	case corev1.ResourceEphemeralStorage:
+		return allocatable.GetEphemeralStorage()
+	case corev1.ResourcePods:
+		return int64(allocatable.GetAllowedPodNumber())
+	default:
+		return allocatable.GetScalarResources()[name]
+	}
 }
 
 // score places a size between those of the smallest and the largest node that fit.

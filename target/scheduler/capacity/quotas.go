@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/flowcontrol"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
@@ -47,6 +48,7 @@ type Quotas struct {
 	// toReview has one key, for all the waiting pods. toPublish holds namespaces.
 	toReview  *worker.Queue[struct{}]
 	toPublish *worker.Queue[string]
+	writes    flowcontrol.RateLimiter
 
 	mu sync.Mutex
 	// rules are nil when a quota has changed since they were made.
@@ -63,7 +65,7 @@ func NewQuotas(objects *optional.Cache[elasticquota.ElasticQuota], cluster infor
 	q := &Quotas{
 		objects: objects, cluster: cluster, gangs: gangs, reservations: reservations, handles: map[string]fwk.Handle{}, counted: make(chan struct{}),
 		toReview: worker.NewQueue[struct{}]("quota reviews"), toPublish: worker.NewQueue[string]("quota statuses"),
-		ledger: newLedger(), waiting: map[types.UID]*waitingPod{},
+		writes: flowcontrol.NewTokenBucketRateLimiter(writesPerSecond, writesAtOnce), ledger: newLedger(), waiting: map[types.UID]*waitingPod{},
 	}
 	objects.Observe(q.quotaChanged)
 	reservations.OnCancel(q.reviewSoon)

@@ -18,8 +18,12 @@ import (
 	"outrigger.dev/outrigger/internal/resources"
 )
 
-// publishDelay lets one write serve a burst of pods.
-const publishDelay = time.Second
+const (
+	// publishDelay lets one write serve a burst of pods.
+	publishDelay = time.Second
+	// A burst in many namespaces gets only so many writes, which leaves the API server to the bindings.
+	writesPerSecond, writesAtOnce = 4, 10
+)
 
 // usedPatch returns the merge patch that brings status.used up to date, or nil. Each resource that
 // the quota names is listed, also at 0.
@@ -64,6 +68,8 @@ func (q *Quotas) publish(ctx context.Context, namespace string) (errs error) {
 		patch, err := usedPatch(quota, bound)
 		if patch != nil {
 			_, err = q.objects.Client().Namespace(namespace).Patch(ctx, quota.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+			// To wait after the write keeps the next one's figures fresh.
+			q.writes.Accept()
 		}
 		errs = errors.Join(errs, client.IgnoreNotFound(err))
 	}

@@ -41,15 +41,9 @@ type Nodes struct {
 // node is what is known of a node from one report until the next.
 type node struct {
 	receipt
-	// cached is the account for one generation of the scheduler's NodeInfo.
-	cached atomic.Pointer[cachedAccount]
+	cached atomic.Pointer[verdicts]
 	// left is set when a pod has left, and refused when one has been turned away.
 	left, refused atomic.Bool
-}
-
-type cachedAccount struct {
-	account
-	generation int64
 }
 
 // NewNodes returns the plugin's state. The informer must not have been started.
@@ -110,22 +104,6 @@ func (n *Nodes) podGone(obj any) {
 	defer n.mu.Unlock()
 	delete(n.turnedAway, pod.UID)
 }
-
-// accountFor goes by the scheduler's own view of the node, which has the pods that are being bound.
-func (on *node) accountFor(info fwk.NodeInfo) account {
-	if c := on.cached.Load(); c != nil && c.generation == info.GetGeneration() && !c.isDue() {
-		return c.account
-	}
-	var present []resident
-	for _, pod := range info.GetPods() {
-		present = on.appendResident(present, pod.GetPod())
-	}
-	a := accountOf(on.receipt, present, time.Now())
-	on.cached.Store(&cachedAccount{a, info.GetGeneration()})
-	return a
-}
-
-func (a account) isDue() bool { return !a.until.IsZero() && time.Now().After(a.until) }
 
 // turnAway has a pod woken by the node's next report.
 func (n *Nodes) turnAway(handle fwk.Handle, pod *corev1.Pod, on *node) {

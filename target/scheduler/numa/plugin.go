@@ -4,7 +4,6 @@ package numa
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -53,22 +52,21 @@ func (*plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment, 
 	return []fwk.SignFragment{{Key: Name, Value: containersOf(pod)}}, nil
 }
 
-type aligned []container
-
-func (a aligned) Clone() fwk.StateData { return a }
-
-// alignedIn also serves a profile that enables the plugin only at filter and score.
-func alignedIn(state fwk.CycleState, pod *corev1.Pod) aligned {
+// questionIn also serves a profile that enables the plugin only at filter and score.
+func (p *plugin) questionIn(state fwk.CycleState, pod *corev1.Pod) *question {
 	if data, err := state.Read(Name); err == nil {
-		return data.(aligned)
+		return data.(*question)
 	}
-	containers := aligned(containersOf(pod))
-	state.Write(Name, containers)
-	return containers
+	q := questionOf(pod, p.strategy)
+	if len(q.containers) > 0 {
+		q.err = p.reports.Err()
+	}
+	state.Write(Name, q)
+	return q
 }
 
 func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if len(alignedIn(state, pod)) == 0 {
+	if len(p.questionIn(state, pod).containers) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return nil, nil
@@ -87,26 +85,12 @@ func (*plugin) RemovePod(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 	return nil
 }
 
-// needOn returns nil for a node with no report, and for a pod that has nothing aligned there.
-func (p *plugin) needOn(state fwk.CycleState, pod *corev1.Pod, info fwk.NodeInfo) (*node, need) {
-	if on := p.get(info.Node().Name); on != nil {
-		if n := on.needOf(alignedIn(state, pod)); len(n) > 0 {
-			return on, n
-		}
-	}
-	return nil, nil
-}
-
 func (p *plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, info fwk.NodeInfo) *fwk.Status {
-	if err := p.reports.Err(); err != nil && len(alignedIn(state, pod)) > 0 {
-		return fwk.AsStatus(err)
+	q, on := p.questionIn(state, pod), p.get(info.Node().Name)
+	if q.err != nil || on == nil {
+		return fwk.AsStatus(q.err)
 	}
-	on, n := p.needOn(state, pod, info)
-	if on == nil || !on.single {
-		return nil
-	}
-	a := on.accountFor(info)
-	if preemption.InTrial(state) && a.willAdmit(n) || a.admits(n) {
+	if v := on.answer(q, info); v.admits || v.willAdmit && preemption.InTrial(state) {
 		return nil
 	}
 	p.turnAway(p.handle, pod, on)
@@ -120,7 +104,7 @@ func (p *plugin) Filter(_ context.Context, state fwk.CycleState, pod *corev1.Pod
 func (p *plugin) PostFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, rejections fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	info, err := p.handle.SnapshotSharedLister().NodeInfos().Get(pod.Status.NominatedNodeName)
 	if err == nil && rejections.Get(pod.Status.NominatedNodeName).Plugin() == Name {
-		if on, n := p.needOn(state, pod, info); on != nil && on.accountFor(info).willAdmit(n) {
+		if on := p.get(info.Node().Name); on != nil && on.answer(p.questionIn(state, pod), info).willAdmit {
 			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "preemption: waiting for the NodeResourceTopology of the nominated node")
 		}
 	}
@@ -133,13 +117,10 @@ func (p *plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 }
 
 func (p *plugin) Score(_ context.Context, state fwk.CycleState, pod *corev1.Pod, info fwk.NodeInfo) (int64, *fwk.Status) {
-	on, n := p.needOn(state, pod, info)
-	if on == nil {
-		return 0, nil
+	if on := p.get(info.Node().Name); on != nil {
+		return on.answer(p.questionIn(state, pod), info).score, nil
 	}
-	a := on.accountFor(info)
-	available, _ := admitInOrder(a.available, slices.Concat(a.admitted, a.coming))
-	return p.strategy.score(on.Report, available, n), nil
+	return 0, nil
 }
 
 func (*plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }
