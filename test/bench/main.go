@@ -37,7 +37,7 @@ type sizes struct {
 
 var (
 	full = sizes{runs: 5, samples: 100, burst: 1000, running: 10000, waiting: 1000, targets: 100, nodes: 5000, namespaces: 500, strangers: 50000,
-		quotaNodes: 1000, quotaPods: 3000,
+		quotaNodes: 1000, quotaPods: 1200,
 		selected: 200, large: 30, sharing: 20, configMaps: 200, rest: 20 * time.Second, idle: 2 * time.Minute}
 	small = sizes{runs: 2, samples: 10, burst: 50, running: 100, waiting: 20, targets: 6, nodes: 50, namespaces: 10, strangers: 100,
 		quotaNodes: 20, quotaPods: 80,

@@ -41,13 +41,17 @@ func measureScheduler(ctx context.Context, r *rig) error {
 	rates := make([]series, len(contenders))
 	var alone, inGangs series
 	for run := range r.runs {
-		for turn := range contenders {
-			i := (run + turn) % len(contenders)
+		// The machine's speed drifts, and the API server slows as events pile up. So each has a turn as early as its other is late.
+		sums := make([]float64, len(contenders))
+		for _, i := range []int{2, 0, 1, 1, 0, 2} {
 			rate, err := r.bindingRate(ctx, contenders[i])
 			if err != nil {
 				return err
 			}
-			rates[i] = append(rates[i], rate)
+			sums[i] += rate
+		}
+		for i, sum := range sums {
+			rates[i] = append(rates[i], sum/2)
 		}
 		alone, inGangs = append(alone, rates[1][run]/rates[0][run]), append(inGangs, rates[2][run]/rates[0][run])
 	}
