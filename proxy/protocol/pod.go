@@ -17,12 +17,13 @@ type PodAction string
 
 // Each of these updates the status, if the pod's resourceVersion is the same.
 const (
-	TakeClaim  PodAction = "TakeClaim"
-	ClearClaim PodAction = "ClearClaim"
-	Explain    PodAction = "Explain"
-	Mirror     PodAction = "Mirror"
-	Fail       PodAction = "Fail"
-	Disrupt    PodAction = "Disrupt"
+	TakeClaim    PodAction = "TakeClaim"
+	ClearClaim   PodAction = "ClearClaim"
+	Explain      PodAction = "Explain"
+	Mirror       PodAction = "Mirror"
+	Fail         PodAction = "Fail"
+	Disrupt      PodAction = "Disrupt"
+	MarkNotReady PodAction = "MarkNotReady"
 )
 
 // Each of these needs the pod's UID to be the same.
@@ -125,10 +126,27 @@ func nextClaimed(v View, claim *Claim) PodStep {
 	if v.Pod.DeletionTimestamp == nil && phase != v1alpha1.ChaperonFinished && (v.Expelled || IsExpelled(v.Pod)) {
 		return expel(v, Cause{ReasonGroupNotWhole, "its group was not whole within scaleUp.timeout, so the pod is ended for all to start again"})
 	}
+	if phase != v1alpha1.ChaperonFinished && !v.Home.SilentSince.IsZero() {
+		return unready(v)
+	}
 	if step := mirror(v, chaperon); step.Action != "" {
 		return step
 	}
 	return nextForDrain(v)
+}
+
+// unready does for the pod of a silent target what the node lifecycle controller does for that of a silent
+// node: Services and disruption budgets stop counting on it. The delegate's next status undoes it.
+func unready(v View) PodStep {
+	if !podstatus.IsTrue(&v.Pod.Status, corev1.PodReady) {
+		return PodStep{}
+	}
+	status := v.Pod.Status.DeepCopy()
+	podstatus.Set(status, corev1.PodCondition{
+		Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: ReasonTargetUnreachable, Message: v.Pod.Spec.NodeName + " is silent",
+		ObservedGeneration: status.ObservedGeneration,
+	}, v.Now)
+	return PodStep{Action: MarkNotReady, Status: status}
 }
 
 func takeClaim(v View, offer *Offer, chaperon *v1alpha1.PodChaperon) PodStep {

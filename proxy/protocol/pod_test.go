@@ -54,6 +54,12 @@ func TestNextForPod(t *testing.T) {
 		}
 	}
 	kept := func(v *View) { v.Pod.Finalizers = []string{"example.com/keep"} }
+	ready := func(v *View) {
+		podstatus.Set(last(v).Status.PodStatus, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}, now)
+		written(v)
+	}
+	back := func(v *View) { v.Home = Home{} }
+	unseen := func(v *View) { v.Chaperons = nil }
 	evicted := disrupted("EvictionByEvictionAPI")
 	fiveMinutes := tolerates(new(int64(300)))
 
@@ -117,6 +123,10 @@ func TestNextForPod(t *testing.T) {
 		{"until its toleration runs out", given{claimed, fiveMinutes, silentFor(300 * time.Second)}, "Failed TargetUnreachable disrupted=true"},
 		{"which is at once if it has none", given{claimed, silentFor(0)}, "Failed TargetUnreachable disrupted=true"},
 		{"and may be never", given{claimed, tolerates(nil), silentFor(time.Hour)}, ""},
+		{"a silent target's pod stops being Ready", given{placed, seen("a", bound), delegate("Running"), ready, unseen, silentFor(0)}, "MarkNotReady"},
+		{"whatever its delegate said last", given{placed, seen("a", bound), delegate("Running"), ready, silentFor(0), written}, ""},
+		{"until the target is back", given{placed, seen("a", bound), delegate("Running"), ready, silentFor(0), written, back}, "Mirror Running"},
+		{"a result that came before the silence still shows", given{placed, seen("a", finished), delegate("Succeeded"), silentFor(0)}, "Mirror Succeeded"},
 		{"an evicted pod stays while its target is silent", given{placed, deleted(30), silentFor(time.Hour)}, ""},
 		{"until it is written off", given{placed, deleted(30), writtenOff}, "Failed TargetDeleted disrupted=false"},
 		{"a known result outranks a write-off", given{placed, writtenOff, seen("a", finished), delegate("Succeeded")}, "Mirror Succeeded"},

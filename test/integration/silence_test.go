@@ -76,6 +76,7 @@ func TestSilentTarget(t *testing.T) {
 	})
 
 	f.AwaitEvent(stays, "TargetSilent", "The target behind "+node.Name+" is silent")
+	awaitReadiness(f, stays, false)
 	awaitTargetEvents(f, "TargetSilent", node, f.ClusterTarget(one))
 
 	awaitTerminating(f, evicted)
@@ -97,7 +98,13 @@ func TestSilentTarget(t *testing.T) {
 	f.AwaitGone(one, evictedDelegate)
 	f.AwaitGone(one, forcedDelegate)
 	f.Eventually("the pod that was given up is stopped", func() error { return fixture.Want(len(f.Copies(givesUp, one)) == 0, "it is still there") })
+	awaitReadiness(f, stays, true)
 	stillRuns(f, stays, one, delegate)
+}
+
+func awaitReadiness(f *fixture.Fixture, pod *corev1.Pod, want bool) {
+	f.Helper()
+	f.Await(f.Source, pod, "has its readiness", func() error { return fixture.Want(fixture.Ready(pod) == want, "Ready is %t", !want) })
 }
 
 // awaitTargetEvents is for objects that have no namespace.
