@@ -104,6 +104,7 @@ func newScheduler(ctx context.Context, cluster *operator.Cluster, anyKind dynami
 	}
 	statuses := podgroup.NewStatusKeeper(groups, members, placedBy(schedulerconfig.ProfileNames(cfg)))
 	reservations := preemption.NewReservations(informers.Core().V1().Pods().Lister())
+	reservations.OnChange(gangs.ClusterChanged)
 	common := &shared{
 		cluster:      optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind, Poll: time.Second},
 		informers:    informers,

@@ -37,6 +37,8 @@ func (l *Lab) startEtcd(ctx context.Context) (string, error) {
 		"--initial-advertise-peer-urls=" + peerURL,
 		"--initial-cluster=default=" + peerURL,
 		"--unsafe-no-fsync",
+		// All clusters share it, and the benchmark's large pods fill the default of 2 GiB.
+		"--quota-backend-bytes=" + fmt.Sprint(8<<30),
 		"--log-level=warn",
 	}, nil)
 	if err != nil {

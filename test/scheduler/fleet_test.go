@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,22 +57,46 @@ func TestShareCountsAsRoom(t *testing.T) {
 	borrower.await(tally{running: 1})
 }
 
+func example(name string) string { return fixture.Example("scheduler-plugins/" + name) }
+
+// withExtender gives the first target all of the example's values, until the test ends.
+func withExtender(f *fixture.Fixture, allows func(*corev1.Pod, string) bool) {
+	f.Helper()
+	values, err := lab.ReadValues(example("values.yaml"))
+	f.Must(err)
+	values["scheduler"].(lab.Values)["extenders"].([]any)[0].(lab.Values)["urlPrefix"] = f.ServeExtender(one, allows).URL
+	f.Cleanup(func() { f.Must(one.Reinstall(f.Ctx, nil)); f.AwaitFleet() })
+	f.Must(one.Reinstall(f.Ctx, values))
+	f.AwaitFleet()
+}
+
+func TestExtenderThatLagsCostsNoMoreVictims(t *testing.T) {
+	f := fixture.Alone(t)
+	var refusals atomic.Int32
+	withExtender(f, func(*corev1.Pod, string) bool { return refusals.Add(-1) < 0 })
+	borrower := newTeam(f)
+	borrower.Device = "nvidia.com/vgpu"
+	owner := borrower.withQuota(0, 4).rival().withQuota(4, 4)
+	evicted := borrower.ever(isEvicted)
+	borrower.submit(4)
+	borrower.await(tally{running: 4})
+
+	// That is enough for several scheduling cycles after the victim has gone.
+	refusals.Store(16)
+	owner.submit(1)
+	owner.await(tally{running: 1})
+	borrower.expect("evicted", evicted, 1)
+}
+
 // TestExample follows docs/second-scheduler.md. Its extender has five vGPUs on each of two nodes.
 func TestExample(t *testing.T) {
 	f := fixture.Alone(t)
 	research, serving := newTeam(fixture.NewIn(t, f.Lab, "research")), newTeam(fixture.NewIn(t, f.Lab, "serving"))
 	research.Device, serving.Device = "nvidia.com/vgpu", "nvidia.com/vgpu"
-	server := f.ServeExtender(one, func(_ *corev1.Pod, node string) bool {
+	withExtender(f, func(_ *corev1.Pod, node string) bool {
 		var pods corev1.PodList
 		return one.Client.List(f.Ctx, &pods, client.MatchingFields{"spec.nodeName": node}) == nil && len(pods.Items) < 5
 	})
-	example := func(name string) string { return fixture.Example("scheduler-plugins/" + name) }
-	values, err := lab.ReadValues(example("values.yaml"))
-	f.Must(err)
-	values["scheduler"].(lab.Values)["extenders"].([]any)[0].(lab.Values)["urlPrefix"] = server.URL
-	f.Cleanup(func() { f.Must(one.Reinstall(f.Ctx, nil)); f.AwaitFleet() })
-	f.Must(one.Reinstall(f.Ctx, values))
-	f.AwaitFleet()
 	f.EditTarget(one, func(*v1alpha1.ClusterTarget) {})
 	f.EditTarget(two, func(target *v1alpha1.ClusterTarget) { target.Spec.ScaleUp.Enabled = new(false) })
 	f.Kubectl("patch", "clustertarget", one.Name, "--type", "merge", "--patch-file", example("target.yaml"))

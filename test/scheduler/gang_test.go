@@ -3,6 +3,7 @@ package scheduler
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -102,4 +103,35 @@ func TestGangCountsAgainstItsQuotaAsAWhole(t *testing.T) {
 	owner.submitGang("within-min", 5)
 	owner.await(tally{running: 5, held: 6})
 	borrower.expect("evicted", evicted, 3)
+}
+
+func TestGangPreemptsOnlyForItsMinimum(t *testing.T) {
+	others := newTeam(fixture.Parallel(t))
+	gangs := others.rival()
+	others.AddDevices(one, 4)
+	others.submit(4, lingers)
+	others.await(tally{running: 4})
+	evicted := others.ever(isEvicted)
+	nominated := gangs.ever(func(pod *corev1.Pod) bool { return pod.Status.NominatedNodeName != "" })
+	gangs.submitElasticGang("workers", 3, 4, gangs.priority(1000))
+	gangs.await(tally{nominated: 3, unschedulable: 1})
+	gangs.expect("nominated", nominated, 3)
+	others.expect("evicted", evicted, 3)
+
+	t.Log("Once it runs, a further member preempts for itself")
+	others.endVictims()
+	gangs.await(tally{running: 3, nominated: 1})
+}
+
+func TestGangSparesAVictimThatALaterOneMakesNeedless(t *testing.T) {
+	others := newTeam(fixture.Parallel(t))
+	gangs := others.rival()
+	others.AddDevices(one, 5)
+	others.submit(1)
+	others.submit(1, fixture.Needs(others.Device, "4"), others.priority(1))
+	others.await(tally{running: 2})
+	evicted := others.ever(isEvicted)
+	gangs.submitGang("workers", 2, gangs.priority(1000))
+	gangs.await(tally{running: 2})
+	others.expect("evicted", evicted, 1)
 }

@@ -107,8 +107,13 @@ func (t *team) submit(count int, options ...fixture.PodOption) []*corev1.Pod {
 
 func (t *team) submitGang(name string, size int, options ...fixture.PodOption) []*corev1.Pod {
 	t.Helper()
+	return t.submitElasticGang(name, size, size, options...)
+}
+
+func (t *team) submitElasticGang(name string, minMember, size int, options ...fixture.PodOption) []*corev1.Pod {
+	t.Helper()
 	group := podgroup.Ref{API: podgroup.Plugins, Namespace: t.Namespace, Name: name}.New()
-	group.Object["spec"] = map[string]any{"minMember": int64(size)}
+	group.Object["spec"] = map[string]any{"minMember": int64(minMember)}
 	t.Create(one, group.Unstructured)
 	return t.submit(size, append(options, fixture.Labelled(podgroup.Label, name))...)
 }

@@ -133,3 +133,26 @@ func TestPodThatNeverPreemptsTakesNothingBack(t *testing.T) {
 	owner.await(tally{held: 1})
 	borrower.await(tally{running: 2})
 }
+
+func TestHeldPodPreemptsOnceThatWouldHelp(t *testing.T) {
+	team := newTeam(fixture.Parallel(t)).withQuota(8, 8)
+	team.AddDevices(one, 20)
+	urgent := team.priority(1000)
+	peers := team.submit(3, fixture.Needs(team.Device, "2"), urgent)
+	team.submit(2)
+	team.await(tally{running: 5})
+	team.submit(1, fixture.Needs(team.Device, "4"), urgent)
+	team.await(tally{running: 5, held: 1})
+	team.Delete(one, peers[0])
+	team.await(tally{running: 3})
+}
+
+func TestOwnerThatCannotTakeItsShareBackIsHeld(t *testing.T) {
+	borrower := newTeam(fixture.Parallel(t)).withQuota(0, 2)
+	owner := borrower.rival().withQuota(2, 2)
+	borrower.AddDevices(one, 4)
+	borrower.submit(2, func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "system-cluster-critical" })
+	borrower.await(tally{running: 2})
+	owner.submit(1)
+	owner.await(tally{held: 1})
+}

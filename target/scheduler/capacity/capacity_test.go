@@ -17,7 +17,7 @@ var gpus = quotatest.GPUs
 
 // waits returns the claim of a pod, whose name begins with its namespace.
 func waits(name string, count int64, changes ...func(*claim)) claim {
-	c := claim{uid: types.UID(name), namespace: name[:1], requests: gpus(count), preempts: true}
+	c := claim{uid: types.UID(name), namespace: name[:1], requests: gpus(count), reclaims: true}
 	for _, change := range changes {
 		change(&c)
 	}
@@ -26,7 +26,7 @@ func waits(name string, count int64, changes ...func(*claim)) claim {
 
 func TestHolds(t *testing.T) {
 	type usage = elasticquota.Usage
-	urgent, polite := func(c *claim) { c.priority = 1 }, func(c *claim) { c.preempts = false }
+	urgent, polite := func(c *claim) { c.priority = 1 }, func(c *claim) { c.reclaims = false }
 	pair := func(c *claim) { c.gang, c.needed, c.whole = "pair", 2, gpus(2*c.requests[quotatest.GPU]) }
 	for _, tc := range []struct {
 		name    string
@@ -41,6 +41,7 @@ func TestHolds(t *testing.T) {
 		{"an owner counts before a borrower", nil, []claim{waits("a1", 5), waits("a2", 3, urgent), waits("b1", 5)}, "a1", "used by all quotas 8"},
 		{"an owner may need a node to take its share back on", usage{"a": gpus(8)}, []claim{waits("b1", 5), waits("b2", 1)}, "b2", ""},
 		{"also behind one of its own that cannot borrow", usage{"a": gpus(8)}, []claim{waits("b1", 6), waits("b2", 5)}, "b1", ""},
+		{"also behind one that an owner keeps from borrowing", nil, []claim{waits("b1", 5), waits("a1", 7), waits("a2", 2)}, "a1", ""},
 		{"unless it never preempts", usage{"a": gpus(8)}, []claim{waits("b1", 5, polite)}, "b1", "no idle min"},
 		{"a gang is held whole", usage{"a": gpus(3)}, []claim{waits("a1", 3, pair), waits("a2", 3, pair)}, "a1 a2", "PodGroup pair: ElasticQuota a/share"},
 		{"and counts whole from its first pod", nil, []claim{waits("a1", 3, pair), waits("a2", 3), waits("a3", 3, pair)}, "a2", ""},
@@ -65,9 +66,9 @@ func TestHolds(t *testing.T) {
 }
 
 func TestLedger(t *testing.T) {
-	reserve := func(l *ledger) { l.set("pod", charge{"a", gpus(1), false}) }
-	bind := func(l *ledger) { l.set("pod", charge{"a", gpus(1), true}) }
-	resize := func(l *ledger) { l.set("pod", charge{"a", gpus(3), true}) }
+	reserve := func(l *ledger) { l.set("pod", charge{"a", gpus(1), false, 0}) }
+	bind := func(l *ledger) { l.set("pod", charge{"a", gpus(1), true, 0}) }
+	resize := func(l *ledger) { l.set("pod", charge{"a", gpus(3), true, 0}) }
 	unreserve, remove := func(l *ledger) { l.unreserve("pod") }, func(l *ledger) { l.remove("pod") }
 	for _, tc := range []struct {
 		name        string

@@ -3,6 +3,8 @@ package capacity
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +20,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/resources"
+	"outrigger.dev/outrigger/target/scheduler/preemption"
 )
 
 const (
@@ -31,10 +34,12 @@ const (
 // waitingPod is a pod with a quota whose last scheduling cycle failed.
 type waitingPod struct {
 	claim
-	pod    *corev1.Pod
-	shares []share
-	// barred is set if PreFilter turned it away, and held if it was told that a quota holds it back.
-	barred, held bool
+	pod      *corev1.Pod
+	shares   []share
+	preempts bool
+	// barred is set if PreFilter turned it away, and held is why a quota holds it back, or "".
+	barred bool
+	held   string
 	// reserved is set once it has been given a node. It keeps its place in case its gang gives that back.
 	reserved bool
 	// roomSince is when room first came since it was held, or zero.
@@ -45,9 +50,10 @@ type waitingPod struct {
 // its own. A plugin cannot do that, and in a cluster with no nodes no plugin is even asked.
 func (q *Quotas) Explaining(scheduler *upstream.Scheduler) upstream.FailureHandlerFn {
 	usual := scheduler.FailureHandler
+	q.queue = scheduler.SchedulingQueue
 	return func(ctx context.Context, profile framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nominating *fwk.NominatingInfo, start time.Time) {
 		why := ""
-		if status.IsRejected() && q.handles[profile.ProfileName()] != nil && q.Rules().Has(info.Pod.Namespace) {
+		if status.IsRejected() && q.preemptors[profile.ProfileName()] != nil && q.Rules().Has(info.Pod.Namespace) {
 			unfit, ok := errors.AsType[*framework.FitError](status.AsError())
 			why = q.enter(info.Pod, ok && unfit.Diagnosis.PreFilterMsg != "" && unfit.Diagnosis.UnschedulablePlugins.Has(Name))
 		}
@@ -102,8 +108,9 @@ func (q *Quotas) enter(pod *corev1.Pod, barred bool) string {
 	unit := q.gangs.UnitOf(pod)
 	w := &waitingPod{pod: pod, shares: sharesOf(unit), barred: barred, claim: claim{
 		uid: pod.UID, namespace: pod.Namespace, priority: unit.Priority(), requests: resources.RequestsOf(pod),
-		preempts: unit.MayPreempt(), gang: unit.Gang, needed: unit.Needed + len(unit.Reserved),
+		gang: unit.Gang, needed: unit.Needed + len(unit.Reserved),
 	}}
+	w.preempts = unit.MayPreempt() && q.preemptors[pod.Spec.SchedulerName].Enabled()
 	defer q.reviewSoon()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -113,14 +120,28 @@ func (q *Quotas) enter(pod *corev1.Pod, barred bool) string {
 	}
 	q.arrivals++
 	w.arrival = q.arrivals
-	if before := q.waiting[pod.UID]; before != nil {
-		w.arrival = before.arrival
+	_, stuck := q.cannotReclaim.Get(pod.UID)
+	w.reclaims = w.preempts && !stuck
+	before := q.waiting[pod.UID]
+	if q.waiting[pod.UID] = w; before != nil {
+		w.arrival, w.held = before.arrival, before.held
 	}
-	q.waiting[pod.UID] = w
-	// The pods that are held count for nothing, and there can be thousands.
-	why := q.holdsAmong(func(other *waitingPod) bool { return !other.held })[pod.UID]
-	w.held = why != ""
-	return why
+	switch {
+	case q.reservations.NodeOf(pod.UID) != "":
+		w.held = ""
+	case before == nil, before.reserved, before.reclaims != w.reclaims:
+		// The pods that are held, of which there can be thousands, are left to review, which has the last word.
+		w.held = ""
+		w.held = q.holdsAmong(func(other *waitingPod) bool { return other.held == "" })[pod.UID]
+	}
+	return w.held
+}
+
+// CannotReclaim implements preemption.Quotas. It is remembered for as long as it takes all of a gang to be told.
+func (q *Quotas) CannotReclaim(unit preemption.Unit) {
+	for _, pod := range unit.Pods {
+		q.cannotReclaim.Set(pod.UID, nil, headStart)
+	}
 }
 
 // holdsAmong judges some of the waiting pods. One that has preempted counts as running.
@@ -132,10 +153,16 @@ func (q *Quotas) holdsAmong(chosen func(*waitingPod) bool) map[types.UID]string 
 			continue
 		}
 		c, gang := w.claim, types.NamespacedName{Namespace: w.namespace, Name: w.gang}
-		if c.gang != "" && wholes[gang] == nil {
-			wholes[gang] = q.ledger.uncounted(w.shares)
+		// The gang's minimum is counted already if it has preempted.
+		if _, known := wholes[gang]; c.gang != "" && !known {
+			wholes[gang] = nil
+			if !slices.ContainsFunc(w.shares, func(s share) bool { return q.reservations.NodeOf(s.uid) != "" }) {
+				wholes[gang] = q.ledger.uncounted(w.shares)
+			}
 		}
-		c.whole = wholes[gang]
+		if c.whole = wholes[gang]; c.whole == nil {
+			c.gang = ""
+		}
 		claims = append(claims, c)
 	}
 	return holds(q.currentRules(), q.usageWith(q.reservations.All()), claims)
@@ -146,17 +173,23 @@ func (q *Quotas) reviewSoon() { q.toReview.AddAfter(struct{}{}, reviewDelay) }
 
 // review wakes the pods that would now be told something else.
 func (q *Quotas) review(ctx context.Context, _ struct{}) error {
-	var woken []*corev1.Pod
 	q.mu.Lock()
+	var woken []*corev1.Pod
+	if q.roomChanged {
+		woken = slices.Collect(maps.Values(q.keptOut))
+		q.roomChanged = false
+		clear(q.keptOut)
+	}
 	held := q.holdsAmong(func(*waitingPod) bool { return true })
 	for uid, w := range q.waiting {
-		_, isHeld := held[uid]
+		wasHeld, isHeld := w.held != "", held[uid] != ""
+		w.held = held[uid]
 		admitted := w.barred && len(q.excesses(w.pod, w.priority, w.shares)) == 0
 		hasRoom := !w.roomSince.IsZero()
 		switch {
 		case w.reserved:
-		case isHeld != w.held, admitted && !isHeld, hasRoom && (time.Since(q.roomSeen) > headStart || time.Since(w.roomSince) > longestHeadStart):
-			w.held, w.barred, w.roomSince = isHeld, false, time.Time{}
+		case isHeld != wasHeld, admitted && !isHeld, hasRoom && (time.Since(q.roomSeen) > headStart || time.Since(w.roomSince) > longestHeadStart):
+			w.barred, w.roomSince = false, time.Time{}
 			woken = append(woken, w.pod)
 		case admitted:
 			w.barred, w.roomSince, q.roomSeen = false, time.Now(), time.Now()
@@ -167,7 +200,7 @@ func (q *Quotas) review(ctx context.Context, _ struct{}) error {
 	}
 	q.mu.Unlock()
 	for _, pod := range woken {
-		q.handles[pod.Spec.SchedulerName].Activate(klog.FromContext(ctx), map[string]*corev1.Pod{string(pod.UID): pod})
+		q.queue.Activate(klog.FromContext(ctx), map[string]*corev1.Pod{string(pod.UID): pod})
 	}
 	return nil
 }

@@ -15,16 +15,19 @@ type ledger struct {
 	pods map[types.UID]charge
 	// used is for all of those pods, and bound leaves out those whose binding has not been seen.
 	used, bound elasticquota.Usage
+	// priorities counts the pods of each, by namespace.
+	priorities map[string]map[int32]int
 }
 
 type charge struct {
 	namespace string
 	requests  resources.Amounts
 	bound     bool
+	priority  int32
 }
 
 func newLedger() *ledger {
-	return &ledger{pods: map[types.UID]charge{}, used: elasticquota.Usage{}, bound: elasticquota.Usage{}}
+	return &ledger{pods: map[types.UID]charge{}, used: elasticquota.Usage{}, bound: elasticquota.Usage{}, priorities: map[string]map[int32]int{}}
 }
 
 // set counts a pod in place of what it counted for before, and reports whether that is a change.
@@ -33,7 +36,10 @@ func (l *ledger) set(uid types.UID, c charge) bool {
 		return false
 	}
 	l.remove(uid)
-	l.pods[uid] = c
+	if l.pods[uid] = c; l.priorities[c.namespace] == nil {
+		l.priorities[c.namespace] = map[int32]int{}
+	}
+	l.priorities[c.namespace][c.priority]++
 	if l.used.Add(c.namespace, c.requests); c.bound {
 		l.bound.Add(c.namespace, c.requests)
 	}
@@ -41,12 +47,31 @@ func (l *ledger) set(uid types.UID, c charge) bool {
 }
 
 func (l *ledger) remove(uid types.UID) {
-	if c, known := l.pods[uid]; known {
-		delete(l.pods, uid)
-		if l.used.Remove(c.namespace, c.requests); c.bound {
-			l.bound.Remove(c.namespace, c.requests)
+	c, known := l.pods[uid]
+	if !known {
+		return
+	}
+	delete(l.pods, uid)
+	if l.used.Remove(c.namespace, c.requests); c.bound {
+		l.bound.Remove(c.namespace, c.requests)
+	}
+	counts := l.priorities[c.namespace]
+	if counts[c.priority]--; counts[c.priority] == 0 {
+		delete(counts, c.priority)
+	}
+	if len(counts) == 0 {
+		delete(l.priorities, c.namespace)
+	}
+}
+
+// hasBelow reports whether a namespace has a pod of lower priority.
+func (l *ledger) hasBelow(namespace string, priority int32) bool {
+	for other := range l.priorities[namespace] {
+		if other < priority {
+			return true
 		}
 	}
+	return false
 }
 
 // unreserve keeps a pod whose binding was reported to have failed, and was made all the same.

@@ -42,7 +42,7 @@ func ArgsOf(profile *config.KubeSchedulerProfile) (args Args, err error) {
 // Plugin returns the plugin for one profile.
 func (q *Quotas) Plugin(handle fwk.Handle, preemptor *preemption.Preemptor) fwk.Plugin {
 	p := &plugin{Quotas: q, handle: handle, preemptor: preemptor}
-	q.handles[handle.ProfileName()], preemptor.Quotas = handle, p
+	q.preemptors[handle.ProfileName()], preemptor.Quotas = preemptor, p
 	return p
 }
 
@@ -70,13 +70,13 @@ func (*plugin) SignPod(context.Context, *corev1.Pod) ([]fwk.SignFragment, *fwk.S
 	return nil, nil
 }
 
-// EventsToRegister leaves the pods that a quota holds back to review.
+// EventsToRegister leaves the pods that a quota holds back to review, unless they might preempt in their own namespace.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	unlessHeld := func(_ klog.Logger, pod *corev1.Pod, _, _ any) (fwk.QueueingHint, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		w := p.waiting[pod.UID]
-		if w == nil || !w.held {
+		if w == nil || w.held == "" || w.preempts && p.ledger.hasBelow(w.namespace, w.priority) {
 			return fwk.Queue, nil
 		}
 		if !w.barred {
@@ -140,6 +140,9 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	}
 	status := p.handle.RunFilterPlugins(ctx, state, pod, node)
 	if status.IsRejected() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.keptOut[pod.UID] = pod
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) had their room kept for a namespace that takes back its min")
 	}
 	return status
@@ -158,7 +161,7 @@ func (p *plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// A pod that was deleted meanwhile fails to bind, and is then unreserved.
-	p.ledger.set(pod.UID, charge{namespace: pod.Namespace, requests: requests})
+	p.ledger.set(pod.UID, charge{namespace: pod.Namespace, requests: requests, priority: corev1helpers.PodPriority(pod)})
 	if w := p.waiting[pod.UID]; w != nil {
 		w.reserved = true
 	}

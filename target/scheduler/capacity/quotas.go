@@ -10,9 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
@@ -42,9 +44,12 @@ type Quotas struct {
 	cluster      informers.SharedInformerFactory
 	gangs        Gangs
 	reservations *preemption.Reservations
-	// handles holds the profiles that have the plugin, by scheduler name.
-	handles map[string]fwk.Handle
-	counted chan struct{}
+	// preemptors holds those of the profiles that have the plugin, by scheduler name.
+	preemptors map[string]*preemption.Preemptor
+	queue      fwk.PodActivator
+	// cannotReclaim holds the UIDs of the pods whose last trial failed only on their quota.
+	cannotReclaim *utilcache.Expiring
+	counted       chan struct{}
 	// toReview has one key, for all the waiting pods. toPublish holds namespaces.
 	toReview  *worker.Queue[struct{}]
 	toPublish *worker.Queue[string]
@@ -58,17 +63,26 @@ type Quotas struct {
 	arrivals uint64
 	// roomSeen is when room last came that a pod which is held could use.
 	roomSeen time.Time
+	// keptOut are the pods that Filter has turned away, which are woken once roomChanged is set.
+	keptOut     map[types.UID]*corev1.Pod
+	roomChanged bool
 }
 
 // NewQuotas returns the plugin's state.
 func NewQuotas(objects *optional.Cache[elasticquota.ElasticQuota], cluster informers.SharedInformerFactory, gangs Gangs, reservations *preemption.Reservations) *Quotas {
 	q := &Quotas{
-		objects: objects, cluster: cluster, gangs: gangs, reservations: reservations, handles: map[string]fwk.Handle{}, counted: make(chan struct{}),
+		objects: objects, cluster: cluster, gangs: gangs, reservations: reservations, preemptors: map[string]*preemption.Preemptor{}, counted: make(chan struct{}),
 		toReview: worker.NewQueue[struct{}]("quota reviews"), toPublish: worker.NewQueue[string]("quota statuses"),
 		writes: flowcontrol.NewTokenBucketRateLimiter(writesPerSecond, writesAtOnce), ledger: newLedger(), waiting: map[types.UID]*waitingPod{},
+		keptOut: map[types.UID]*corev1.Pod{}, cannotReclaim: utilcache.NewExpiring(),
 	}
 	objects.Observe(q.quotaChanged)
-	reservations.OnCancel(q.reviewSoon)
+	reservations.OnChange(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.roomChanged = true
+		q.reviewSoon()
+	})
 	return q
 }
 
@@ -162,7 +176,9 @@ func (q *Quotas) podSeen(pod *corev1.Pod) {
 		q.change(pod, func() bool { return true })
 	case pod.Spec.NodeName != "" && !q.isVirtual(pod.Spec.NodeName):
 		requests := resources.RequestsOf(pod)
-		q.change(pod, func() bool { return q.ledger.set(pod.UID, charge{pod.Namespace, requests, true}) })
+		q.change(pod, func() bool {
+			return q.ledger.set(pod.UID, charge{pod.Namespace, requests, true, corev1helpers.PodPriority(pod)})
+		})
 	}
 }
 

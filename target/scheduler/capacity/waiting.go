@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -18,7 +19,8 @@ type claim struct {
 	// arrival orders claims of equal priority.
 	arrival  uint64
 	requests resources.Amounts
-	preempts bool
+	// reclaims is false for a pod that cannot take a share back.
+	reclaims bool
 	// gang is "" for a pod that can start alone. Otherwise needed of its pods start together, and request whole.
 	gang   string
 	needed int
@@ -30,47 +32,53 @@ type claim struct {
 // An autoscaler buys a node for every other one. So those count as if they ran, or a team that may
 // have 8 GPUs and submits 100 pods to an empty cluster would be bought 100.
 func holds(rules elasticquota.Rules, running elasticquota.Usage, claims []claim) map[types.UID]string {
-	const withOthers = ", counting the pods that wait for a node"
 	units := unitsOf(claims)
-
-	// Each namespace's own order decides which of its pods are past its max.
-	usage := running.Clone()
+	// What a namespace's pods ask for within its min is not idle, however late they come.
+	spokenFor := running.Clone()
 	for _, u := range units {
-		alone, together := rules.Excesses(running, u.namespace, u.requests), rules.Excesses(usage, u.namespace, u.requests)
-		switch {
-		case u.isHeld():
-		case len(alone) > 0 && !u.isGuaranteed(rules, running):
-			u.why = describe(alone[0], u.gang)
-		case len(together) > 0 && !together[0].OfPool:
-			u.why = describe(together[0], u.gang) + withOthers
-		default:
-			usage.Add(u.namespace, u.requests)
+		if u.core == nil && u.isGuaranteed(rules, spokenFor) {
+			spokenFor.Add(u.namespace, u.requests)
 		}
 	}
-
-	// Of the rest, those within their min count first, as they would take their share back from the others.
-	usage = running.Clone()
+	admitted, held := running.Clone(), map[types.UID]string{}
 	for _, u := range units {
-		if u.borrows = u.core != nil && u.core.borrows || !u.isGuaranteed(rules, usage); !u.borrows && !u.isHeld() {
-			usage.Add(u.namespace, u.requests)
+		owed := spokenFor[u.namespace]
+		spokenFor[u.namespace] = admitted[u.namespace]
+		if u.why = u.objection(rules, running, spokenFor); u.why == "" {
+			admitted.Add(u.namespace, u.requests)
 		}
-	}
-	held := map[types.UID]string{}
-	for _, u := range units {
-		if u.borrows && !u.isHeld() {
-			if excesses := rules.Excesses(usage, u.namespace, u.requests); len(excesses) > 0 {
-				u.why = describe(excesses[0], u.gang) + withOthers
-			} else {
-				usage.Add(u.namespace, u.requests)
-			}
-		}
+		spokenFor[u.namespace] = larger(owed, admitted[u.namespace])
 		for _, uid := range u.pods {
-			if u.isHeld() {
-				held[uid] = cmp.Or(u.why, cmp.Or(u.core, u).why)
+			if u.why != "" {
+				held[uid] = u.why
 			}
 		}
 	}
 	return held
+}
+
+func (u *unit) objection(rules elasticquota.Rules, running, withWaiting elasticquota.Usage) string {
+	if u.core != nil && u.core.why != "" {
+		return u.core.why
+	}
+	excesses := rules.Excesses(withWaiting, u.namespace, u.requests)
+	if len(excesses) == 0 || u.isGuaranteed(rules, withWaiting) {
+		return ""
+	}
+	if now := rules.Excesses(running, u.namespace, u.requests); len(now) > 0 && !u.isGuaranteed(rules, running) {
+		return describe(now[0], u.gang)
+	}
+	return describe(excesses[0], u.gang) + ", counting the pods that wait for a node"
+}
+
+// larger returns the larger amount of each resource.
+func larger(a, b resources.Amounts) resources.Amounts {
+	both := resources.Amounts{}
+	maps.Copy(both, a)
+	for name, amount := range b {
+		both[name] = max(both[name], amount)
+	}
+	return both
 }
 
 func describe(excess elasticquota.Excess, gang string) string {
@@ -85,19 +93,16 @@ type unit struct {
 	namespace, gang string
 	pods            []types.UID
 	requests        resources.Amounts
-	preempts        bool
+	reclaims        bool
 	// core is set for a member beyond a gang's minimum, which cannot start before those.
 	core *unit
 
-	borrows bool
 	// why is set once it is held.
 	why string
 }
 
-func (u *unit) isHeld() bool { return u.why != "" || u.core != nil && u.core.isHeld() }
-
 func (u *unit) isGuaranteed(rules elasticquota.Rules, usage elasticquota.Usage) bool {
-	return u.preempts && rules.Guarantees(usage, u.namespace, u.requests)
+	return u.reclaims && rules.Guarantees(usage, u.namespace, u.requests)
 }
 
 // unitsOf returns the units in the order in which they are served.
@@ -108,7 +113,7 @@ func unitsOf(claims []claim) []*unit {
 	var units []*unit
 	cores := map[types.NamespacedName]*unit{}
 	for _, c := range claims {
-		u := &unit{namespace: c.namespace, pods: []types.UID{c.uid}, requests: c.requests, preempts: c.preempts}
+		u := &unit{namespace: c.namespace, pods: []types.UID{c.uid}, requests: c.requests, reclaims: c.reclaims}
 		gang := types.NamespacedName{Namespace: c.namespace, Name: c.gang}
 		switch core := cores[gang]; {
 		case c.gang == "":

@@ -179,6 +179,7 @@ func (p *plugin) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ 
 	// The attempt may have been ended since this pod's PreFilter.
 	why := p.attempts.admit(gang, c)
 	var complete, began bool
+	gathered := p.attempts.gathering(gang)
 	if why == "" {
 		complete, began = p.attempts.reserve(gang, pod.UID, c)
 	}
@@ -187,7 +188,9 @@ func (p *plugin) Permit(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, _ 
 	case why != "":
 		return fwk.NewStatus(fwk.Unschedulable, why), 0
 	case complete:
-		p.end(gang, "")
+		if p.end(gang, ""); c.size() > c.minMember && gathered {
+			p.toWake.AddAfter(gang, handover) // The further members may now preempt, each for itself.
+		}
 		return nil, 0
 	case began:
 		p.activate(gang)

@@ -76,6 +76,8 @@ type Quotas interface {
 	Rules() elasticquota.Rules
 	// Guarantees reports whether a unit would leave its namespace within its min.
 	Guarantees(Unit) bool
+	// CannotReclaim is told of a unit that has nodes, and no victims that would make room in its quota.
+	CannotReclaim(Unit)
 }
 
 // Preemptor preempts for the pods of one profile.
@@ -112,7 +114,7 @@ func (p *Preemptor) BesideDefault() bool {
 
 // Outcome is what came of an attempt to preempt.
 type Outcome struct {
-	// Reserved is set if room is being made, and kept, for the unit.
+	// Reserved is set if room is being made, and kept, for the pod. A gang's members beyond its minimum get none.
 	Reserved bool
 	// Futile is set if no eviction would let it start.
 	Futile bool
@@ -128,19 +130,17 @@ func futile(why string) Outcome {
 	return Outcome{Futile: true, status: fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "preemption: "+why)}
 }
 
-var underWay = Outcome{Reserved: true, status: fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "preemption: room is being made")}
-
 // Preempt makes room for all that a unit needs, or evicts nobody. It is called from PostFilter.
 func (p *Preemptor) Preempt(ctx context.Context, plugin string, unit Unit) Outcome {
 	pod := unit.Pods[0]
 	if !unit.MayPreempt() {
 		return futile("not eligible due to preemptionPolicy=Never.")
 	}
-	earlier := p.reservations.of(pod.UID)
+	earlier := p.reservations.ofUnit(unit)
 	if earlier != nil && earlier.awaitsVictims(p.profile.SnapshotSharedLister().NodeInfos()) {
-		return underWay
+		return p.underWay(pod)
 	}
-	plan, err := p.plan(ctx, unit)
+	plan, err := p.plan(ctx, unit, earlier)
 	switch {
 	case err != nil:
 		return Outcome{status: fwk.AsStatus(fmt.Errorf("preemption: %w", err))}
@@ -148,26 +148,34 @@ func (p *Preemptor) Preempt(ctx context.Context, plugin string, unit Unit) Outco
 		p.reservations.cancel(earlier)
 		return futile("no pods that may be evicted would make enough room.")
 	case len(plan.awaited) == 0 && earlier != nil:
-		// The victims are gone, and a cache or a node's report has yet to show it.
-		return underWay
+		// The victims are gone, and a cache, an extender or a node's report has yet to show it.
+		return p.underWay(pod)
 	case len(plan.awaited) == 0:
 		return Outcome{}
 	}
 	klog.FromContext(ctx).V(2).Info("Preempting", "pod", klog.KObj(pod), "pods", len(plan.places), "victims", klog.KObjSlice(plan.victims), "reclaims", plan.reclaims)
-	p.reservations.cancel(earlier)
-	p.reservations.add(klog.FromContext(ctx), p.profile, plan.reservation)
-	if err := p.evict(ctx, plugin, pod, plan.victims); err != nil {
-		p.reservations.cancel(plan.reservation)
+	if err := p.evict(ctx, plugin, pod, plan); err != nil {
 		return Outcome{status: fwk.AsStatus(fmt.Errorf("preemption: %w", err))}
 	}
-	return underWay
+	p.reservations.cancel(earlier)
+	p.reservations.add(klog.FromContext(ctx), p.profile, plan.reservation)
+	return p.underWay(pod)
 }
 
-func (p *Preemptor) evict(ctx context.Context, plugin string, pod *corev1.Pod, victims []*corev1.Pod) error {
-	errs := make([]error, len(victims))
-	p.profile.Parallelizer().Until(ctx, len(victims), func(i int) {
-		_, errs[i] = p.executor.PreemptPod(ctx, candidate(victims[i].Spec.NodeName), preemptingPod{pod}, victims[i], plugin)
+func (p *Preemptor) underWay(pod *corev1.Pod) Outcome {
+	return Outcome{Reserved: p.reservations.NodeOf(pod.UID) != "", status: fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "preemption: room is being made")}
+}
+
+// evict stops awaiting the victims that were not bound yet. Those only go back to the queue, and may be bound again.
+func (p *Preemptor) evict(ctx context.Context, plugin string, pod *corev1.Pod, plan *plan) error {
+	requeued, errs := make([]bool, len(plan.victims)), make([]error, len(plan.victims))
+	p.profile.Parallelizer().Until(ctx, len(plan.victims), func(i int) {
+		requeued[i], errs[i] = p.executor.PreemptPod(ctx, candidate(plan.victims[i].Spec.NodeName), preemptingPod{pod}, plan.victims[i], plugin)
 	}, plugin)
+	plan.awaited = slices.DeleteFunc(plan.awaited, func(awaited *corev1.Pod) bool {
+		i := slices.Index(plan.victims, awaited)
+		return i >= 0 && requeued[i]
+	})
 	return errors.Join(errs...)
 }
 

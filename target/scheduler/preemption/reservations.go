@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -21,9 +22,13 @@ import (
 	"outrigger.dev/outrigger/internal/resources"
 )
 
-// patience is how long room is kept once the victims are gone. It outlasts the minute after which
-// exporters report a node's NUMA zones anew.
-const patience = 2 * time.Minute
+const (
+	// patience is how long room is kept once the victims are gone. It outlasts the minute after which
+	// exporters report a node's NUMA zones anew.
+	patience = 2 * time.Minute
+	// doubt is how long a pod that has preempted in vain evicts nobody on the nodes that an extender refuses.
+	doubt = time.Hour
+)
 
 // Place is the room that is kept for one pod.
 type Place struct {
@@ -40,9 +45,9 @@ type reservation struct {
 	// awaited are the victims, those of earlier preemptions included.
 	awaited []*corev1.Pod
 
-	// profile is set when it is added, and emptySince when the last victim is seen gone.
-	profile    fwk.Handle
-	emptySince time.Time
+	// profile is set when it is added, and emptySince when the last victim is seen gone. Its pods are tried at retryAt.
+	profile             fwk.Handle
+	emptySince, retryAt time.Time
 }
 
 // excludes reports whether the room is kept from a pod. A borrower's priority is of no account against
@@ -67,6 +72,8 @@ func holds(node fwk.NodeInfo, uid types.UID) bool {
 type Reservations struct {
 	pods      corelisters.PodLister
 	observers []func()
+	// inVain holds the UIDs of the pods whose room has expired unused.
+	inVain *utilcache.Expiring
 
 	mu    sync.Mutex
 	byPod map[types.UID]*reservation
@@ -74,11 +81,11 @@ type Reservations struct {
 
 // NewReservations returns an empty set.
 func NewReservations(pods corelisters.PodLister) *Reservations {
-	return &Reservations{pods: pods, byPod: map[types.UID]*reservation{}}
+	return &Reservations{pods: pods, inVain: utilcache.NewExpiring(), byPod: map[types.UID]*reservation{}}
 }
 
-// OnCancel registers a function for when room is no longer kept. Call it before Start.
-func (rs *Reservations) OnCancel(observer func()) { rs.observers = append(rs.observers, observer) }
+// OnChange registers a function for when room is no longer kept, or is there to be used. Call it before Start.
+func (rs *Reservations) OnChange(observer func()) { rs.observers = append(rs.observers, observer) }
 
 // NodeOf returns the node on which room is kept for a pod, or "".
 func (rs *Reservations) NodeOf(uid types.UID) string {
@@ -138,6 +145,15 @@ func (rs *Reservations) of(uid types.UID) *reservation {
 	return rs.byPod[uid]
 }
 
+func (rs *Reservations) ofUnit(unit Unit) *reservation {
+	for _, pod := range slices.Concat(unit.Pods, unit.Reserved) {
+		if r := rs.of(pod.UID); r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
 func (rs *Reservations) list() []*reservation {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -147,16 +163,19 @@ func (rs *Reservations) list() []*reservation {
 func (rs *Reservations) add(log klog.Logger, profile fwk.Handle, r *reservation) {
 	r.profile = profile
 	for _, place := range r.places {
-		rs.cancel(rs.of(place.Pod.UID))
-	}
-	for _, place := range r.places {
 		rs.mu.Lock()
 		rs.byPod[place.Pod.UID] = r
 		rs.mu.Unlock()
 		// Only its UID and name are read.
 		profile.AddNominatedPod(log, &framework.PodInfo{Pod: place.Pod}, &fwk.NominatingInfo{NominatingMode: fwk.ModeOverride, NominatedNodeName: place.Node})
-		// The next failure of each writes the nomination to it.
-		profile.Activate(log, map[string]*corev1.Pod{string(place.Pod.UID): place.Pod})
+	}
+	// The next failure of each pod writes the nomination to it.
+	r.activate(log)
+}
+
+func (r *reservation) activate(log klog.Logger) {
+	for _, place := range r.places {
+		r.profile.Activate(log, map[string]*corev1.Pod{string(place.Pod.UID): place.Pod})
 	}
 }
 
@@ -171,40 +190,54 @@ func (rs *Reservations) cancel(r *reservation) {
 	for _, place := range r.places {
 		r.profile.DeleteNominatedPodIfExists(place.Pod)
 	}
+	rs.notify()
+}
+
+func (rs *Reservations) notify() {
 	for _, observer := range rs.observers {
 		observer()
 	}
 }
 
-// Start ends the reservations that have been used, or will not be, until ctx ends.
+// Start looks after the reservations until ctx ends.
 func (rs *Reservations) Start(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, r := range rs.list() {
-			if rs.isOver(r, time.Now()) {
-				rs.cancel(r)
-				rs.withdrawNominations(ctx, r)
-			}
+			rs.tend(ctx, r, time.Now())
 		}
 	}, time.Second)
 	return nil
 }
 
-func (rs *Reservations) isOver(r *reservation, now time.Time) bool {
-	waits := false
+// tend ends a reservation that has been used, or will not be.
+func (rs *Reservations) tend(ctx context.Context, r *reservation, now time.Time) {
+	waits, whole := false, true
 	for _, place := range r.places {
 		pod := rs.current(place.Pod)
-		if pod == nil || pod.DeletionTimestamp != nil {
-			return true // The rest of a gang cannot start without it.
-		}
-		waits = waits || pod.Spec.NodeName == ""
+		whole = whole && pod != nil && pod.DeletionTimestamp == nil
+		waits = waits || pod != nil && pod.Spec.NodeName == ""
 	}
-	if r.emptySince.IsZero() && !slices.ContainsFunc(r.awaited, func(victim *corev1.Pod) bool {
-		pod := rs.current(victim)
-		return pod != nil && pod.Spec.NodeName != ""
-	}) {
+	if r.emptySince.IsZero() && !slices.ContainsFunc(r.awaited, func(victim *corev1.Pod) bool { return rs.current(victim) != nil }) {
 		r.emptySince = now
 	}
-	return !waits || !r.emptySince.IsZero() && now.Sub(r.emptySince) > patience
+	switch empty := now.Sub(r.emptySince); {
+	case waits && whole && r.emptySince.IsZero():
+	case waits && whole && empty <= patience:
+		// No event says when an extender has seen the victims go. The pauses double.
+		if now.After(r.retryAt) {
+			r.retryAt = now.Add(empty)
+			r.activate(klog.FromContext(ctx))
+			rs.notify()
+		}
+	case waits && whole:
+		for _, place := range r.places {
+			rs.inVain.Set(place.Pod.UID, nil, doubt)
+		}
+		fallthrough
+	default:
+		rs.cancel(r)
+		rs.withdrawNominations(ctx, r)
+	}
 }
 
 // withdrawNominations is needed for the members of an incomplete gang, which get no further scheduling cycle.

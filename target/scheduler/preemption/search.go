@@ -27,16 +27,21 @@ type search struct {
 	pod      *corev1.Pod
 	requests resources.Amounts
 	state    fwk.CycleState
-	// refused are the nodes that an extender has turned down as they are now.
-	refused sets.Set[string]
+	// turnedDown are the nodes that an extender refuses as they are now.
+	turnedDown sets.Set[string]
 	// err is the first failure of a plugin.
 	err error
 }
 
 // find returns the node on which a pod would fit at the least loss, or "".
 func (t *trial) find(ctx context.Context, pod *corev1.Pod) (node string, victims []*victim, err error) {
-	s := &search{trial: t, pod: pod, requests: resources.RequestsOf(pod), state: framework.NewCycleState(), refused: sets.New[string]()}
+	s := &search{trial: t, pod: pod, requests: resources.RequestsOf(pod), state: framework.NewCycleState(), turnedDown: sets.New[string]()}
 	MarkTrial(s.state)
+	defer func() {
+		if s.turnedDown.Has(node) {
+			t.refused.Insert(node)
+		}
+	}()
 	nodes, err := s.openNodes(ctx)
 	if err != nil {
 		return "", nil, err
@@ -98,7 +103,7 @@ func (s *search) openNodes(ctx context.Context) ([]fwk.NodeInfo, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		s.refused = s.refused.Union(namesOf(nodes).Difference(namesOf(passed)))
+		s.turnedDown = s.turnedDown.Union(namesOf(nodes).Difference(namesOf(passed)))
 		nodes = slices.DeleteFunc(nodes, func(node fwk.NodeInfo) bool { return hopeless[node.Node().Name] != "" })
 	}
 	return nodes, nil
@@ -114,7 +119,7 @@ func namesOf(nodes []fwk.NodeInfo) sets.Set[string] {
 
 // fits reports whether the pod would pass the filters on a node without some victims.
 func (s *search) fits(ctx context.Context, node fwk.NodeInfo, victims []*victim) bool {
-	if s.refused.Has(node.Node().Name) && !s.freesAsMuch(node.Node().Name, victims) {
+	if s.turnedDown.Has(node.Node().Name) && !s.freesAsMuch(node.Node().Name, victims) {
 		return false
 	}
 	state := s.state
@@ -136,15 +141,17 @@ func (s *search) fits(ctx context.Context, node fwk.NodeInfo, victims []*victim)
 // the pods that leave the node have as much of each extended resource as those that come request.
 func (s *search) freesAsMuch(node string, victims []*victim) bool {
 	freed := elasticquota.Usage{}
-	freed.Add(node, resources.RequestsOf(s.leaving[node]...))
-	for _, v := range victims {
-		freed.Add(node, v.requests)
+	for _, pod := range slices.Concat(s.leaving[node], s.freed) {
+		freed.Add(pod.Spec.NodeName, resources.RequestsOf(pod))
+	}
+	for _, v := range slices.Concat(s.victims, victims) {
+		freed.Add(v.node, v.requests)
 	}
 	for _, place := range slices.Concat(s.plan.places, s.others) {
 		freed.Remove(place.Node, place.Requests)
 	}
 	extended := s.extendedResources()
-	return len(extended) > 0 && !slices.ContainsFunc(extended, func(name corev1.ResourceName) bool { return freed[node][name] < s.requests[name] })
+	return !s.doubted && len(extended) > 0 && !slices.ContainsFunc(extended, func(name corev1.ResourceName) bool { return freed[node][name] < s.requests[name] })
 }
 
 func (s *search) extendedResources() []corev1.ResourceName {
@@ -158,7 +165,7 @@ func (s *search) lacks(node fwk.NodeInfo) (names []corev1.ResourceName) {
 			names = append(names, short.ResourceName)
 		}
 	}
-	if s.refused.Has(node.Node().Name) {
+	if s.turnedDown.Has(node.Node().Name) {
 		names = append(names, s.extendedResources()...)
 	}
 	if len(names) == 0 {

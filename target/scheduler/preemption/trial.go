@@ -58,21 +58,31 @@ type trial struct {
 	evicted sets.Set[types.UID]
 	// others are the places that are kept for other pods.
 	others []Place
-	plan   plan
+	// freed are the unit's own earlier victims, which are gone. Doubted is set if that has been no help before.
+	freed   []*corev1.Pod
+	doubted bool
+	// refused are the nodes that were chosen although an extender turns them down as they are.
+	refused sets.Set[string]
+	victims []*victim
+	plan    plan
 }
 
 // plan returns nil if the unit would not fit after any evictions that it may make.
-func (p *Preemptor) plan(ctx context.Context, unit Unit) (_ *plan, err error) {
+func (p *Preemptor) plan(ctx context.Context, unit Unit, earlier *reservation) (_ *plan, err error) {
 	t := &trial{
 		judge:   judge{namespace: unit.Pods[0].Namespace, priority: unit.Priority(), usage: elasticquota.Usage{}},
 		profile: p.profile, snapshot: p.profile.MutableSnapshotSharedLister(), unit: unit, evicted: p.reservations.victims(),
 		candidates: map[string][]*victim{}, leaving: map[string][]*corev1.Pod{}, pods: map[types.UID]fwk.PodInfo{},
 	}
+	t.refused = sets.New[string]()
+	if _, t.doubted = p.reservations.inVain.Get(unit.Pods[0].UID); earlier != nil {
+		t.freed = earlier.awaited
+	}
 	if p.Quotas != nil {
 		t.rules, t.reclaims = p.Quotas.Rules(), p.Quotas.Guarantees(unit)
 	}
 	nodes, err := t.snapshot.NodeInfos().List()
-	if err != nil || p.reservations.of(unit.Pods[0].UID) == nil && !t.hasProspects(nodes) {
+	if err != nil || earlier == nil && !t.hasProspects(nodes) {
 		return nil, err
 	}
 	if err := t.snapshot.StartMutations(); err != nil {
@@ -85,11 +95,20 @@ func (p *Preemptor) plan(ctx context.Context, unit Unit) (_ *plan, err error) {
 	}
 	// The usage now comes from the snapshot, so it agrees with the candidates.
 	t.reclaims = t.rules.Guarantees(t.usage, t.namespace, unit.Requests())
-	if found, err := t.run(ctx); !found || err != nil {
+	placed, err := t.place(ctx)
+	if len(placed) < unit.Needed || err != nil {
 		return nil, err
 	}
-	t.plan.reclaims = t.reclaims
-	return &t.plan, nil
+	requests := resources.RequestsOf(placed...)
+	victims, found := t.forQuota(t.allCandidates(), requests)
+	if !found {
+		p.Quotas.CannotReclaim(unit)
+		return nil, nil
+	}
+	if err := errors.Join(t.evict(ctx, victims), t.reprieve(ctx, placed, requests)); err != nil {
+		return nil, err
+	}
+	return t.conclude(requests), nil
 }
 
 // hasProspects spares most pods that cannot be scheduled the cost of a trial.
@@ -202,73 +221,4 @@ func (t *trial) allCandidates() (all []*victim) {
 		all = append(all, on...)
 	}
 	return all
-}
-
-// run places the pods one by one, and then has the quota admit them.
-func (t *trial) run(ctx context.Context) (found bool, err error) {
-	var placed []*corev1.Pod
-	for i, pod := range t.unit.Pods {
-		if len(placed) == t.unit.Needed || len(placed)+len(t.unit.Pods)-i < t.unit.Needed {
-			break
-		}
-		node, victims, err := t.find(ctx, pod)
-		if err != nil {
-			return false, err
-		}
-		if node == "" {
-			continue
-		}
-		if err := errors.Join(t.evict(ctx, victims), t.add(pod, node)); err != nil {
-			return false, err
-		}
-		t.await(node)
-		placed, t.plan.places = append(placed, pod), append(t.plan.places, Place{Pod: pod, Node: node, Requests: resources.RequestsOf(pod)})
-	}
-	if len(placed) < t.unit.Needed {
-		return false, nil
-	}
-	requests := resources.RequestsOf(placed...)
-	victims, found := t.forQuota(t.allCandidates(), requests)
-	if !found {
-		return false, nil
-	}
-	t.awaitForQuota(requests)
-	return true, t.evict(ctx, victims)
-}
-
-// evict enters victims in the plan.
-func (t *trial) evict(ctx context.Context, victims []*victim) (err error) {
-	t.take(victims...)
-	for _, v := range victims {
-		pod := t.pods[v.uid].GetPod()
-		t.plan.victims, t.plan.awaited = append(t.plan.victims, pod), append(t.plan.awaited, pod)
-		t.candidates[v.node] = slices.DeleteFunc(t.candidates[v.node], func(other *victim) bool { return other == v })
-		t.leaving[v.node] = append(t.leaving[v.node], pod)
-		err = errors.Join(err, t.snapshot.RemovePod(klog.FromContext(ctx), pod, v.node))
-	}
-	return err
-}
-
-// await has the unit wait for the earlier victims on a node. A pod that ends for another cause gives no claim to its room.
-func (t *trial) await(node string) {
-	for _, pod := range t.leaving[node] {
-		if (t.evicted.Has(pod.UID) || upstream.PodTerminatingByPreemption(pod)) && !slices.Contains(t.plan.awaited, pod) {
-			t.plan.awaited = append(t.plan.awaited, pod)
-		}
-	}
-}
-
-// awaitForQuota has the unit wait for all earlier victims, if its quota admits it only without them.
-func (t *trial) awaitForQuota(requests resources.Amounts) {
-	present := t.usage.Clone()
-	for _, pods := range t.leaving {
-		for _, pod := range pods {
-			present.Add(pod.Namespace, resources.RequestsOf(pod))
-		}
-	}
-	if len(t.plan.victims) == 0 && len(t.rules.Excesses(present, t.namespace, requests)) > 0 {
-		for node := range t.leaving {
-			t.await(node)
-		}
-	}
 }
