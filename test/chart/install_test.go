@@ -19,9 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/certs"
 	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/test/lab"
 )
@@ -60,7 +62,7 @@ func TestInstall(t *testing.T) {
 		scale := &summary.Scale{}
 		scale.Restart()
 		scale.Complete()
-		_, err := summary.Setup(mgr, scale, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
+		_, err := summary.Setup(mgr, scale, &optional.Cache[elasticquota.ElasticQuota]{}, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
 		return errors.Join(err, grants.Setup(mgr, &grants.Gate{ClusterID: "id", Namespace: namespace}))
 	})
 

@@ -130,8 +130,10 @@ func TestAccount(t *testing.T) {
 		{"but not before one that has started", first(gpusLeft(3, 2)), pods{fresh("a", 3)}, "2 2"},
 	} {
 		a := accountOf(tc.receipt, tc.present, now)
-		most := func(admits func(need) bool) (gpus int64) {
-			for gpus = 4; gpus > 0 && !admits(takes(gpus)); gpus-- {
+		most := func(admits func(need) bool) int64 {
+			gpus := int64(4)
+			for gpus > 0 && !admits(takes(gpus)) {
+				gpus--
 			}
 			return gpus
 		}
