@@ -4,8 +4,10 @@ import (
 	"context"
 
 	"k8s.io/client-go/informers"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/scheduler/allocatable"
@@ -19,13 +21,22 @@ import (
 // only for a profile that enables its plugin.
 func (s *shared) plugins() []schedulerconfig.Plugin {
 	return []schedulerconfig.Plugin{
-		schedulerconfig.NewPlugin(coscheduling.Name, coscheduling.ArgsOf, func(handle fwk.Handle, args coscheduling.Args) (fwk.Plugin, error) {
-			return s.gangs.Plugin(handle, args, s.preemptorOf(handle)), nil
-		}),
+		schedulerconfig.NewPlugin(coscheduling.Name, coscheduling.ArgsOf, s.newCoscheduling),
 		schedulerconfig.NewPlugin(capacity.Name, capacity.ArgsOf, s.newCapacity),
 		schedulerconfig.NewPlugin(numa.Name, numa.ArgsOf, s.newNUMA),
 		schedulerconfig.NewPlugin(allocatable.Name, allocatable.ArgsOf, allocatable.New),
 	}
+}
+
+func (s *shared) newCoscheduling(handle fwk.Handle, args coscheduling.Args) (fwk.Plugin, error) {
+	s.loops = append(s.loops, func(ctx context.Context) error {
+		// PodGroups are watched only once a pod names one.
+		if served, err := s.cluster.Serves(podgroup.Plugins.Resource()); err == nil && !served {
+			klog.FromContext(ctx).Info("A CRD is missing: the pods of a gang wait until the chart is installed with podGroupCRD=true", "crd", podgroup.Plugins.Resource().GroupResource().String())
+		}
+		return nil
+	})
+	return s.gangs.Plugin(handle, args, s.preemptorOf(handle)), nil
 }
 
 func (s *shared) newCapacity(handle fwk.Handle, _ capacity.Args) (fwk.Plugin, error) {

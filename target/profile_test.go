@@ -82,7 +82,7 @@ func TestProfiles(t *testing.T) {
 		args("NodeResourcesAllocatable", "{resources: [{name: cpu, weight: -1}]}"):                                                                                                     "resources[0].weight: Invalid value: -1",
 		args("CapacityScheduling", "{borrow: true}"):                                                                                                                                   `unknown field "borrow"`,
 	} {
-		cfg, err := dialect.Parse([]byte(schedulerconfig.Header + "profiles: [{schedulerName: second, " + text + "}]"))
+		cfg, err := dialect.Parse([]byte("profiles: [{schedulerName: second, " + text + "}]"))
 		if err != nil {
 			if !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: %v, want %s", text, err, want)

@@ -12,7 +12,7 @@ scheduler:
     - name: Coscheduling
       args:
         permitWaitingTimeSeconds: 10
-  # Leave out the rest if you have no extender. This is a Secret with the key ca.crt, in the chart's namespace.
+  # The rest is for the extender. This is a Secret with the key ca.crt, in the chart's namespace.
   tlsSecret: vgpu-extender-ca
   extenders:
     - urlPrefix: https://vgpu-extender.kube-system.svc

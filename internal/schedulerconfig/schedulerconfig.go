@@ -71,8 +71,8 @@ func (d Dialect) Parse(data []byte) (*config.KubeSchedulerConfiguration, error) 
 		return nil, errors.New("it is empty: write a KubeSchedulerConfiguration, or leave out --config")
 	}
 	cfg := &config.KubeSchedulerConfiguration{}
-	decoded, kind, err := scheme.Codecs.UniversalDecoder().Decode(encoded, nil, nil)
-	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) || err == nil && reflect.TypeOf(decoded) != reflect.TypeOf(cfg) {
+	decoded, kind, err := scheme.Codecs.UniversalDecoder().Decode(encoded, new(schema.FromAPIVersionAndKind(apiVersion, "KubeSchedulerConfiguration")), nil)
+	if runtime.IsNotRegisteredError(err) || err == nil && reflect.TypeOf(decoded) != reflect.TypeOf(cfg) {
 		return nil, fmt.Errorf("it must have apiVersion: %s and kind: KubeSchedulerConfiguration", apiVersion)
 	}
 	if err != nil && strings.Contains(err.Error(), "of type v1.Plugin") {

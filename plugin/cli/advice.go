@@ -121,6 +121,7 @@ var adviceByWords = []struct {
 }{
 	{"Insufficient", freeOrAdd},
 	{"exceeded quota", either(operate, "Raise that ResourceQuota in the target.", "Ask that target's administrator to raise that ResourceQuota.")},
+	{"ElasticQuota ", forAnyone("It starts there when other pods under that ElasticQuota end, or those that use the others' min. That target's administrator can raise the quota.")},
 	{"is not open to this source", forAnyone("Ask that target's administrator to open the namespace, with the command in its answer.")},
 	{"which differs from", forAnyone("Rename the object that differs, or mark the source's as per-cluster if the target's own is the right one there.")},
 	{"was restored from", either(operate, "See what a takeover would end with `kubectl outrigger takeover --dry-run`.", askPlatform+"finish restoring this cluster.")},

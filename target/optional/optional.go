@@ -106,7 +106,7 @@ func (c *Cache[T]) Start(ctx context.Context) error {
 	log := klog.FromContext(ctx).WithValues("crd", c.crd.Resource.GroupResource().String(), "version", c.crd.Resource.Version)
 	missing := false
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		switch served, err := c.served(); {
+		switch served, err := c.cluster.Serves(c.crd.Resource); {
 		case err != nil && missing:
 			// Nothing says that the CRD has come.
 		case err != nil:
@@ -124,16 +124,16 @@ func (c *Cache[T]) Start(ctx context.Context) error {
 	return nil
 }
 
-// served asks discovery, because a list would be forbidden before it was not found.
-func (c *Cache[T]) served() (bool, error) {
-	list, err := c.cluster.Discovery.ServerResourcesForGroupVersion(c.crd.Resource.GroupVersion().String())
+// Serves asks discovery, because a list would be forbidden before it was not found.
+func (c Cluster) Serves(resource schema.GroupVersionResource) (bool, error) {
+	list, err := c.Discovery.ServerResourcesForGroupVersion(resource.GroupVersion().String())
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == c.crd.Resource.Resource }), nil
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
 }
 
 // follow fills the cache until the CRD is deleted or ctx ends, and then empties it.

@@ -156,3 +156,21 @@ func TestOwnerThatCannotTakeItsShareBackIsHeld(t *testing.T) {
 	owner.submit(1)
 	owner.await(tally{held: 1})
 }
+
+func TestNewPodDoesNotTakeTheNodeThatAnEarlierOneWaitedFor(t *testing.T) {
+	team := newTeam(fixture.Alone(t)).withQuota(4, 4)
+	earlier := team.submit(4)
+	team.await(tally{unschedulable: 4})
+
+	// It then meets the nodes and the new pods together, with the earlier pods in their backoff.
+	thaw := team.Freeze(one, lab.SecondScheduler)
+	team.AddDevices(one, 4)
+	team.submit(10)
+	thaw()
+	team.await(tally{running: 4, held: 10})
+	for _, pod := range earlier {
+		if team.Must(team.Reload(one, pod)); !isBound(pod) {
+			t.Errorf("%s has been overtaken", pod.Name)
+		}
+	}
+}

@@ -99,7 +99,7 @@ type keptRoom []preemption.Place
 func (k keptRoom) Clone() fwk.StateData { return k }
 
 // PreFilter admits a pod, or all that its gang needs, to the quota. A refusal lets the other PreFilter plugins run.
-func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := p.objects.Err(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
@@ -111,8 +111,12 @@ func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.
 	p.mu.Lock()
 	excesses := p.excesses(pod, unit.Priority(), shares)
 	p.mu.Unlock()
+	why := p.overtakes(unit, nodes)
 	if len(excesses) > 0 {
-		return nil, fwk.NewStatus(fwk.Unschedulable, describe(excesses[0], unit.Gang))
+		why = describe(excesses[0], unit.Gang)
+	}
+	if why != "" {
+		return nil, fwk.NewStatus(fwk.Unschedulable, why)
 	}
 	// Upstream heeds the nominations of the same or a higher priority.
 	kept := slices.DeleteFunc(p.reservations.Against(pod.UID, pod.Namespace, unit.Priority()), func(place preemption.Place) bool {

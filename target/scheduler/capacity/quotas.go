@@ -63,6 +63,9 @@ type Quotas struct {
 	arrivals uint64
 	// roomSeen is when room last came that a pod which is held could use.
 	roomSeen time.Time
+	// nodes are those of the last scheduling cycle, and nodeSeen is when one was last seen to come or become usable.
+	nodes    []*corev1.Node
+	nodeSeen time.Time
 	// keptOut are the pods that Filter has turned away, which are woken once roomChanged is set.
 	keptOut     map[types.UID]*corev1.Pod
 	roomChanged bool

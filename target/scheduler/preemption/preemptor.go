@@ -5,22 +5,17 @@ package preemption
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	policylisters "k8s.io/client-go/listers/policy/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
-	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
@@ -88,7 +83,6 @@ type Preemptor struct {
 	profile      framework.Framework
 	reservations *Reservations
 	budgets      policylisters.PodDisruptionBudgetLister
-	executor     *upstream.Executor
 }
 
 // New returns a profile's Preemptor.
@@ -98,7 +92,6 @@ func New(handle fwk.Handle, reservations *Reservations) *Preemptor {
 		profile:      handle.(framework.Framework),
 		reservations: reservations,
 		budgets:      handle.SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister(),
-		executor:     upstream.NewExecutor(handle, feature.Features{}),
 	}
 }
 
@@ -165,32 +158,3 @@ func (p *Preemptor) Preempt(ctx context.Context, plugin string, unit Unit) Outco
 func (p *Preemptor) underWay(pod *corev1.Pod) Outcome {
 	return Outcome{Reserved: p.reservations.NodeOf(pod.UID) != "", status: fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "preemption: room is being made")}
 }
-
-// evict stops awaiting the victims that were not bound yet. Those only go back to the queue, and may be bound again.
-func (p *Preemptor) evict(ctx context.Context, plugin string, pod *corev1.Pod, plan *plan) error {
-	requeued, errs := make([]bool, len(plan.victims)), make([]error, len(plan.victims))
-	p.profile.Parallelizer().Until(ctx, len(plan.victims), func(i int) {
-		requeued[i], errs[i] = p.executor.PreemptPod(ctx, candidate(plan.victims[i].Spec.NodeName), preemptingPod{pod}, plan.victims[i], plugin)
-	}, plugin)
-	plan.awaited = slices.DeleteFunc(plan.awaited, func(awaited *corev1.Pod) bool {
-		i := slices.Index(plan.victims, awaited)
-		return i >= 0 && requeued[i]
-	})
-	return errors.Join(errs...)
-}
-
-// candidate and preemptingPod give upstream's executor what it needs for a victim's condition and event.
-type candidate string
-
-func (c candidate) Name() string               { return string(c) }
-func (candidate) Victims() *extenderv1.Victims { return &extenderv1.Victims{} }
-func (candidate) NumPodGroupDisruptions() int  { return 0 }
-
-type preemptingPod struct{ *corev1.Pod }
-
-func (p preemptingPod) UID() types.UID               { return p.Pod.UID }
-func (p preemptingPod) SchedulerName() string        { return p.Spec.SchedulerName }
-func (p preemptingPod) Obj() runtime.Object          { return p.Pod }
-func (p preemptingPod) Pods() map[string]*corev1.Pod { return map[string]*corev1.Pod{p.Name: p.Pod} }
-func (p preemptingPod) Priority() int32              { return corev1helpers.PodPriority(p.Pod) }
-func (preemptingPod) Type() string                   { return string(fwk.PodKeyType) }
