@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -117,6 +118,33 @@ func TestUsedPatch(t *testing.T) {
 		}
 		if got, err := usedPatch(quota, tc.bound); err != nil || string(got) != tc.want {
 			t.Errorf("%s: got %s and %v, want %s", tc.name, got, err, tc.want)
+		}
+	}
+}
+
+// If every pod that is not held got a node, each namespace would be within its max, and none that borrows would pass the sum of the min.
+func TestWhatIsBoughtCanBeUsed(t *testing.T) {
+	for seed := range uint64(1000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var claims []claim
+		for i := range 1 + random.IntN(12) {
+			c := waits(fmt.Sprint("ab"[random.IntN(2):][:1], i), 1+random.Int64N(4))
+			c.arrival, c.priority = uint64(i), random.Int32N(2)
+			claims = append(claims, c)
+		}
+		held, asked := holds(quotatest.TwoTeams(), nil, claims), map[string]int64{}
+		for _, c := range claims {
+			if held[c.uid] == "" {
+				asked[c.namespace] += c.requests[quotatest.GPU]
+			}
+		}
+		if max(asked["a"], asked["b"]) > 8 || asked["a"]+asked["b"] > 10 {
+			t.Fatalf("seed %d: nodes are bought for %v", seed, asked)
+		}
+		for _, c := range claims {
+			if held[c.uid] != "" && asked[c.namespace]+c.requests[quotatest.GPU] <= 5 {
+				t.Fatalf("seed %d: %s is held within its min, beside %v", seed, c.uid, asked)
+			}
 		}
 	}
 }
