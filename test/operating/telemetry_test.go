@@ -60,6 +60,12 @@ func TestAScaleUpIsTracedAndMeasured(t *testing.T) {
 			t.Errorf("%s is missing or zero", series)
 		}
 	}
+	// This gauge has a series only for a target that has refused a pod.
+	f.Submit("refused", f.AdmittedOnlyIn(), fixture.OnlyIn(target))
+	f.Eventually("the refusal is counted", func() error {
+		metrics = scrape(f)
+		return fixture.Contains(metrics, fmt.Sprintf(`outrigger_target_refused_namespaces{target=%q}`, node))
+	})
 	for _, path := range []string{"../../charts/outrigger/files/alerts.yaml", "../../charts/outrigger/files/dashboard.json", "../../docs/telemetry.md"} {
 		content, err := os.ReadFile(path)
 		f.Must(err)
