@@ -60,7 +60,7 @@ func TestHintAtANodeThatIsYetToCome(t *testing.T) {
 	})
 	pod := hint(f, f.Submit("pod", gated, fixture.Annotated(v1alpha1.TargetConstraintsAnnotation, `affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
   {weight: 100, preference: {matchExpressions: [{key: outrigger.dev/target, operator: In, values: [target-1]}]}}]}}`)), "outrigger-late")
-	f.AwaitMessage(pod, "No target can take the pod")
+	f.AwaitMessage(pod, "Waiting behind a cap")
 	if pod.Status.NominatedNodeName != "outrigger-late" {
 		t.Errorf("the hint became %q", pod.Status.NominatedNodeName)
 	}
@@ -79,7 +79,7 @@ func TestNominationIsClearedWithTheOffer(t *testing.T) {
 	pod := f.Submit("pod", f.NeedsDevice())
 	f.AwaitCandidate(pod)
 	f.Edit(f.Source, policy, func() { policy.Spec.Tiers[0].MaxPods = new(int32(0)) })
-	f.AwaitMessage(pod, "No target can take the pod", "maxPods, 0")
+	f.AwaitMessage(pod, "Waiting behind a cap", "maxPods, 0")
 	if pod.Status.NominatedNodeName != "" {
 		t.Errorf("the pod has no offer, but is nominated for %s", pod.Status.NominatedNodeName)
 	}

@@ -245,7 +245,7 @@ func TestCandidatesOutlastEditsThatLeaveThemRoom(t *testing.T) {
 	capped := tier(one, "")
 	capped.MaxPods = new(int32(2))
 	enact(f, "late", v1alpha1.StrategyRequired, capped)
-	f.AwaitMessage(pods[2], "No target can take the pod", "maxPods, 2")
+	f.AwaitMessage(pods[2], "Waiting behind a cap", "maxPods, 2")
 	f.AddDevices(one, 3)
 	for i, pod := range pods[:2] {
 		if f.AwaitRunningIn(pod, one).UID != candidates[i].UID {
@@ -272,7 +272,7 @@ func TestProportions(t *testing.T) {
 	f.Edit(f.Source, api, func() { api.Spec.Replicas = new(int32(12)) })
 	f.Eventually("two pods wait", func() error {
 		waiting := slices.DeleteFunc(f.Pods(f.Source), func(pod corev1.Pod) bool {
-			return pod.Spec.NodeName != "" || fixture.Contains(fixture.Message(&pod), "the tier has its share", "unschedulable") != nil
+			return pod.Spec.NodeName != "" || fixture.Contains(fixture.Message(&pod), "the tier has its share", "is cordoned") != nil
 		})
 		return fixture.Want(len(waiting) == 2 && slices.Equal(running(f), []int{6, 2, 2}), "%d do, beside %v", len(waiting), running(f))
 	})
