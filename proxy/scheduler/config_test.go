@@ -92,7 +92,7 @@ func TestBadConfigIsRefusedWithTheCause(t *testing.T) {
 	valid := configWith(withProxy)
 	for _, tc := range []struct{ name, data, cause string }{
 		{"nothing", "# note\n", "it is empty"},
-		{"no kind", "profiles: []", "kind: KubeSchedulerConfiguration"},
+		{"another kind", "{apiVersion: v1, kind: ConfigMap}", "kind: KubeSchedulerConfiguration"},
 		{"an old version", strings.Replace(valid, "/v1", "/v1beta3", 1), "apiVersion: kubescheduler.config.k8s.io/v1 "},
 		{"two documents", valid + "---\n" + valid, "several documents"},
 		{"an unknown field", valid + "profile: {}", `unknown field "profile"`},
