@@ -185,10 +185,10 @@ bin/promtool:
 
 # The detector needs cgo, and so a C compiler. The lab fails a suite whose programs report a race.
 .PHONY: race
-race: build ## Run the unit tests, and a lab suite whose programs are built with the race detector
+race: build ## Run the unit tests, and two lab suites whose programs are built with the race detector
 	$(call compile,Outrigger with the race detector,CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/ ./cmd/outrigger)
 	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v '^$(MODULE)/test/')
-	go test -count=1 -timeout 30m ./test/fidelity -outrigger '$(CURDIR)/bin/race/outrigger'
+	go test -count=1 -timeout 30m -p 1 ./test/fidelity ./test/scheduler -outrigger '$(CURDIR)/bin/race/outrigger'
 
 SEED   ?= 1
 PODS   ?= 5000

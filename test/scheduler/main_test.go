@@ -5,6 +5,7 @@ package scheduler
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"sync"
@@ -28,7 +29,10 @@ const schedulerName = "scheduler-plugins-scheduler"
 
 var one, two *lab.Cluster
 
+var program = flag.String("outrigger", "", "a program to run in place of bin/outrigger")
+
 func TestMain(m *testing.M) {
+	flag.Parse()
 	values, err := lab.ReadValues(fixture.Example("scheduler-plugins/values.yaml"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -36,7 +40,7 @@ func TestMain(m *testing.M) {
 	}
 	delete(values["scheduler"].(lab.Values), "extenders")
 	delete(values["scheduler"].(lab.Values), "tlsSecret")
-	fixture.Main(m, lab.Options{Targets: 2, SourceValues: lab.Values{"podGroupCRD": true}, TargetValues: values}, func(l *lab.Lab) {
+	fixture.Main(m, lab.Options{Targets: 2, SourceValues: lab.Values{"podGroupCRD": true}, TargetValues: values, Outrigger: *program}, func(l *lab.Lab) {
 		one, two = l.Targets[0], l.Targets[1]
 	})
 }
