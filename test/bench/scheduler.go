@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/watch"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
@@ -122,24 +123,29 @@ func (r *rig) bindingRate(ctx context.Context, c contender) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	bindings, err := pods(metav1.NamespaceAll).Watch(ctx, metav1.ListOptions{
-		LabelSelector: batchLabel + "=" + id, FieldSelector: "spec.nodeName!=", TimeoutSeconds: new(int64(patience.Seconds())),
-	})
+	// An informer goes on when the API server ends a watch that has fallen behind.
+	bound, bindings := coreinformers.NewFilteredPodInformer(r.clients[target], metav1.NamespaceAll, 0, cache.Indexers{}, func(options *metav1.ListOptions) {
+		options.LabelSelector, options.FieldSelector = batchLabel+"="+id, "spec.nodeName!="
+	}), make(chan time.Time, r.quotaPods)
+	handler, err := bound.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(any) { bindings <- time.Now() }})
 	if err != nil {
 		return 0, err
 	}
-	defer bindings.Stop()
+	watching, stop := context.WithTimeout(ctx, patience)
+	defer stop()
+	go bound.RunWithContext(watching)
+	cache.WaitFor(watching, "", handler.HasSyncedChecker())
 	started := make(chan error, 1)
 	go func() { started <- target.Start(ctx, c.component) }()
 	var times []time.Time
-	for change := range bindings.ResultChan() {
-		if change.Type == watch.Added {
-			times = append(times, time.Now())
-		}
-		if len(times) == r.quotaPods {
-			break
+	for len(times) < r.quotaPods && watching.Err() == nil {
+		select {
+		case at := <-bindings:
+			times = append(times, at)
+		case <-watching.Done():
 		}
 	}
+	stop()
 	if err := errors.Join(<-started, target.Kill(c.component), fixture.Want(len(times) == r.quotaPods, "%s bound %d of %d pods", c.name, len(times), r.quotaPods)); err != nil {
 		return 0, err
 	}
