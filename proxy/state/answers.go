@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -74,6 +73,15 @@ func newAnswers() answers {
 	}
 }
 
+// nodesAt returns the nodes that an answer is about. A member with a tier of its own answers for its group's
+// nodes, unless the group has gone on to another target since the offer.
+func (w *waiting) nodesAt(place placement.Place) placement.Nodes {
+	if w.groupAt.Behind == place.Node {
+		return w.groupAt
+	}
+	return place.Nodes()
+}
+
 // declined notes that a target would not take a pod's offer.
 func (a *answers) declined(w *waiting, place placement.Place, chaperon string, why reason.Reason, now time.Time) {
 	if w.demand == nil {
@@ -81,7 +89,7 @@ func (a *answers) declined(w *waiting, place placement.Place, chaperon string, w
 	}
 	// Without the name of the attempt, the words are the same for each retry, each target and each pod that they hold for.
 	why.Words = text.Truncate(strings.NewReplacer(`pods "`+chaperon+`"`, "the pod", ` "`+chaperon+`"`, "").Replace(why.Words), text.MaxMessage)
-	nodes := cmp.Or(w.groupAt, place.Nodes())
+	nodes := w.nodesAt(place)
 	if chaperon == w.longShot && why.Code == reason.Unschedulable {
 		refuse(a.longShots, shapeAt{nodes, w.demand.Kind}, w, why, now)
 	} else {
@@ -119,7 +127,7 @@ func (a *answers) bound(w *waiting, place placement.Place, chaperon string, now 
 	if w.demand == nil {
 		return
 	}
-	kind := shapeAt{cmp.Or(w.groupAt, place.Nodes()), w.demand.Kind}
+	kind := shapeAt{w.nodesAt(place), w.demand.Kind}
 	delete(a.refusals, shapeAt{kind.nodes, w.demand.Spec})
 	delete(a.silent, schedulerAt{place.Node, w.demand.SchedulerName()})
 	if w.position != nil && w.position.TakesRoom {
