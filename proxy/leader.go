@@ -23,6 +23,7 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/proxy/dispatch"
+	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/fleet/targets"
 	"outrigger.dev/outrigger/proxy/fleetsummary"
@@ -93,6 +94,13 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		return err
 	}
 	l.metadata = following.Metadata
+	following.AddressOf = l.pods.Network.AddressOf
+	following.Exposer, err = expose.New(expose.Options{
+		Client: cluster.Client, Writer: mgr.GetClient(), Informers: l.pods.Informers, State: l.state, Fleet: l.fleet, Recorder: following.Recorder,
+	})
+	if err != nil {
+		return err
+	}
 	follower, err := follow.New(ctx, following)
 	if err != nil {
 		return err
@@ -135,7 +143,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	l.others = append(l.others, l.dispatcher, summaries, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
+	l.others = append(l.others, l.dispatcher, following.Exposer, summaries, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.state)
 		if err != nil {
@@ -199,6 +207,7 @@ func (l *leader) Warmup(ctx context.Context) error {
 	}
 	l.pods.Informers.Start(ctx.Done())
 	l.pods.Informers.WaitForCacheSync(ctx.Done())
+	l.pods.Network.Follow(ctx, l.fleet.SetPodRanges)
 	if l.dispatcher.WaitForPods(ctx) && l.policies.WaitForPolicies(ctx) {
 		l.targets.StandBy(ctx, l.elected)
 		close(l.warm)

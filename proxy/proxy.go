@@ -3,12 +3,9 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,14 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/transport"
 	ctrl "sigs.k8s.io/controller-runtime"
-	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"outrigger.dev/outrigger/internal/certs"
 	"outrigger.dev/outrigger/internal/injection"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/proxy/admission/certs"
 	"outrigger.dev/outrigger/proxy/admission/webhook"
 	"outrigger.dev/outrigger/proxy/scheduler"
 	"outrigger.dev/outrigger/proxy/virtualnode/kubeletapi"
@@ -105,10 +101,11 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	err = addWebhooks(serving, options, webhook.Options{Profiles: schedulerconfig.ProfileNames(cfg), Injections: injections, Client: cluster.Client.CoreV1()})
+	server, err := certs.AddServer(serving, options.WebhookAddr, certs.Options{Namespace: options.Namespace, Webhook: names.ProxyWebhook})
 	if err != nil {
 		return err
 	}
+	webhook.Register(server, webhook.Options{Profiles: schedulerconfig.ProfileNames(cfg), Injections: injections, Client: cluster.Client.CoreV1()})
 	group, ctx := errgroup.WithContext(ctx)
 	candidate := &candidacy{cluster: cluster, options: options, config: cfg}
 	// Now, so that a replica with a bad configuration is never ready.
@@ -133,21 +130,4 @@ func Lead(ctx context.Context, cluster *operator.Cluster, options Options) error
 		return err
 	}
 	return candidate.run(ctx, first)
-}
-
-func addWebhooks(mgr ctrl.Manager, options Options, hooks webhook.Options) error {
-	host, portText, err := net.SplitHostPort(options.WebhookAddr)
-	port, portErr := strconv.Atoi(portText)
-	if err != nil || portErr != nil || port <= 0 {
-		return fmt.Errorf("--webhook-addr %q must have the form [HOST]:PORT", options.WebhookAddr)
-	}
-	keeper, err := certs.Setup(mgr, certs.Options{Namespace: options.Namespace})
-	if err != nil {
-		return err
-	}
-	server := ctrlwebhook.NewServer(ctrlwebhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){
-		func(config *tls.Config) { config.GetCertificate = keeper.GetCertificate },
-	}})
-	webhook.Register(server, hooks)
-	return errors.Join(mgr.Add(server), mgr.AddReadyzCheck("certificate", keeper.Ready))
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,8 +17,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"outrigger.dev/outrigger/internal/apiclient"
+	"outrigger.dev/outrigger/internal/certs"
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
@@ -26,7 +29,9 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/chaperon"
 	"outrigger.dev/outrigger/target/classes"
+	"outrigger.dev/outrigger/target/eviction"
 	"outrigger.dev/outrigger/target/grants"
+	"outrigger.dev/outrigger/target/offered"
 	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/target/sweep"
@@ -35,25 +40,33 @@ import (
 // quotaPoll is how often the agent looks for the CRD of ElasticQuotas, which most clusters never get.
 const quotaPoll = 30 * time.Second
 
+// AgentOptions configure the agent.
+type AgentOptions struct {
+	operator.Flags
+	CopyClasses classes.Policy
+	// WebhookAddr is where evictions are judged, or "0" for nowhere.
+	WebhookAddr string
+}
+
 // RunAgent answers chaperons, publishes the summary, grants sources their
 // permissions and sweeps what they leave behind, until ctx ends.
-func RunAgent(ctx context.Context, flags operator.Flags, copyClasses classes.Policy) error {
-	cluster, err := flags.Connect(ctx, names.Agent, nil)
+func RunAgent(ctx context.Context, options AgentOptions) error {
+	cluster, err := options.Connect(ctx, names.Agent, nil)
 	if err != nil {
 		return err
 	}
-	return RunAgentIn(ctx, cluster, flags, copyClasses)
+	return RunAgentIn(ctx, cluster, options)
 }
 
 // RunAgentIn is RunAgent for a cluster that is connected already.
-func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.Flags, copyClasses classes.Policy) error {
+func RunAgentIn(ctx context.Context, cluster *operator.Cluster, options AgentOptions) error {
 	server, err := cluster.Client.Discovery().ServerVersion()
 	if err != nil {
 		return fmt.Errorf("reading the cluster's version: %w", err)
 	}
 	about := summary.Options{ClusterID: cluster.ID, KubernetesVersion: server.GitVersion, AgentVersion: version.Version}
-	if flags.LeaderElect {
-		about.AgentLease = &v1alpha1.LeaseReference{Namespace: flags.Namespace, Name: names.Agent}
+	if options.LeaderElect {
+		about.AgentLease = &v1alpha1.LeaseReference{Namespace: options.Namespace, Name: names.Agent}
 	}
 
 	connections, err := rest.HTTPClientFor(cluster.Config)
@@ -75,14 +88,16 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 		}
 		return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
 	}
-	mgr, err := flags.NewManager(cluster, names.Agent, ctrl.Options{
-		Cache: cache.Options{DefaultTransform: trim, NewInformer: newInformer, ByObject: summary.CacheLimits()},
+	limits := summary.CacheLimits()
+	maps.Copy(limits, offered.CacheLimits())
+	mgr, err := options.NewManager(cluster, names.Agent, ctrl.Options{
+		Cache: cache.Options{DefaultTransform: trim, NewInformer: newInformer, ByObject: limits},
 	})
 	if err != nil {
 		return err
 	}
-	gate := &grants.Gate{ClusterID: cluster.ID, Namespace: flags.Namespace}
-	keeper, err := classes.Setup(mgr, copyClasses)
+	gate := &grants.Gate{ClusterID: cluster.ID, Namespace: options.Namespace}
+	keeper, err := classes.Setup(mgr, options.CopyClasses)
 	if err != nil {
 		return err
 	}
@@ -97,7 +112,26 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, flags operator.F
 	if err := errors.Join(err, mgr.Add(quotas), chaperon.Setup(mgr, chaperons, gate, keeper, quotas), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
 		return err
 	}
+	if err := errors.Join(offered.Setup(mgr), eviction.SetupLabels(mgr, cluster.ID), addWebhook(mgr, cluster, options)); err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
+}
+
+// addWebhook has every replica judge evictions.
+func addWebhook(mgr ctrl.Manager, cluster *operator.Cluster, options AgentOptions) error {
+	if options.WebhookAddr == "0" {
+		return nil
+	}
+	live, err := client.NewWithWatch(cluster.Config, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return err
+	}
+	server, err := certs.AddServer(mgr, options.WebhookAddr, certs.Options{Namespace: options.Namespace, Webhook: names.AgentWebhook})
+	if err == nil {
+		server.Register("/evict", &admission.Webhook{Handler: &eviction.Gate{Client: live, ClusterID: cluster.ID}})
+	}
+	return err
 }
 
 // trim keeps the cache small.

@@ -20,7 +20,6 @@ import (
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/proxy"
 	"outrigger.dev/outrigger/target"
-	"outrigger.dev/outrigger/target/classes"
 )
 
 func main() {
@@ -110,8 +109,7 @@ func newProxy() *cobra.Command {
 
 func newAgent() *cobra.Command {
 	const maxPriorityFlag = "copy-priority-classes-up-to"
-	var flags operator.Flags
-	var copyClasses classes.Policy
+	var options target.AgentOptions
 	var maxPriority int32
 	command := &cobra.Command{
 		Use:   "agent",
@@ -119,14 +117,15 @@ func newAgent() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed(maxPriorityFlag) {
-				copyClasses.MaxPriority = &maxPriority
+				options.CopyClasses.MaxPriority = &maxPriority
 			}
-			return target.RunAgent(command.Context(), flags, copyClasses)
+			return target.RunAgent(command.Context(), options)
 		},
 	}
-	flags.AddTo(command.Flags())
+	options.AddTo(command.Flags())
+	command.Flags().StringVar(&options.WebhookAddr, "webhook-addr", ":9443", "Address of the admission webhook for evictions, or 0 for none.")
 	command.Flags().Int32Var(&maxPriority, maxPriorityFlag, 0, "Copy a pod's PriorityClass if it is missing, and has at most this value. Without the flag, none is copied.")
-	command.Flags().BoolVar(&copyClasses.RuntimeClasses, "copy-runtime-classes", false, "Copy a pod's RuntimeClass if it is missing.")
+	command.Flags().BoolVar(&options.CopyClasses.RuntimeClasses, "copy-runtime-classes", false, "Copy a pod's RuntimeClass if it is missing.")
 	return command
 }
 

@@ -3,14 +3,17 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,10 +41,13 @@ var (
 	ClaimTemplates  = Kind{"ResourceClaimTemplate", resourcev1.SchemeGroupVersion.WithResource("resourceclaimtemplates")}
 	Services        = Kind{"Service", corev1.SchemeGroupVersion.WithResource("services")}
 	Ingresses       = Kind{"Ingress", networkingv1.SchemeGroupVersion.WithResource("ingresses")}
+	ServiceExports  = Kind{"ServiceExport", schema.GroupVersionResource{Group: "multicluster.x-k8s.io", Version: "v1alpha1", Resource: "serviceexports"}}
+	NetworkPolicies = Kind{"NetworkPolicy", networkingv1.SchemeGroupVersion.WithResource("networkpolicies")}
+	Budgets         = Kind{"PodDisruptionBudget", policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")}
 	VolumeClaims    = Kind{"PersistentVolumeClaim", corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")}
 
 	// Disposable are the kinds whose copies hold nothing that their originals lack.
-	Disposable = []Kind{ConfigMaps, Secrets, ServiceAccounts, ClaimTemplates, Services, Ingresses}
+	Disposable = []Kind{ConfigMaps, Secrets, ServiceAccounts, ClaimTemplates, Services, Ingresses, ServiceExports, NetworkPolicies, Budgets}
 	// All adds the claims, whose copies hold data.
 	All = append(slices.Clip(Disposable), VolumeClaims)
 )
@@ -49,6 +55,11 @@ var (
 // GroupVersionKind returns the type of the kind's objects.
 func (k Kind) GroupVersionKind() schema.GroupVersionKind {
 	return k.Resource.GroupVersion().WithKind(k.Name)
+}
+
+// Protective reports whether the kind's copies protect one source's delegates, and are of no use to another's.
+func (k Kind) Protective() bool {
+	return k == NetworkPolicies || k == Budgets
 }
 
 // Ref names an object, in both clusters.
@@ -97,6 +108,25 @@ func ReferredToBy(pod *corev1.Pod) []Ref {
 func Selects(service *corev1.Service, pod *corev1.Pod) bool {
 	return service.Spec.Type != corev1.ServiceTypeExternalName && len(service.Spec.Selector) > 0 &&
 		labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
+// Chooses reports whether a selector matches some labels. One that is nil or malformed matches none.
+func Chooses(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// Narrowed returns a selector that also requires some labels. It takes nil for one that requires nothing.
+func Narrowed(selector *metav1.LabelSelector, required labels.Set) *metav1.LabelSelector {
+	narrowed := cmp.Or(selector.DeepCopy(), &metav1.LabelSelector{})
+	for _, key := range slices.Sorted(maps.Keys(required)) {
+		// To replace a value would select pods that the selector did not.
+		if own, found := narrowed.MatchLabels[key]; found && own != required[key] {
+			narrowed.MatchExpressions = append(narrowed.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{own}})
+		}
+	}
+	narrowed.MatchLabels = labels.Merge(narrowed.MatchLabels, required)
+	return narrowed
 }
 
 // Backends returns the names of the Services that an Ingress leads to.

@@ -9,9 +9,23 @@ const (
 
 	// SourceRole is the ClusterRole and the ClusterRoleBinding of ClusterSources.
 	SourceRole = "outrigger-source"
+)
 
-	WebhookConfiguration = "zz-outrigger"
-	WebhookSecret        = "outrigger-webhook-tls"
+// Webhook names the objects that the chart makes for a program's admission webhooks.
+type Webhook struct {
+	Configuration, Service, Secret string
+}
+
+// The webhooks of each side.
+var (
+	ProxyWebhook = Webhook{"zz-outrigger", "outrigger-webhook", "outrigger-webhook-tls"}
+	AgentWebhook = Webhook{"outrigger-agent", "outrigger-agent", "outrigger-agent-tls"}
+)
+
+// The values of the label endpointslice.kubernetes.io/managed-by on each side's EndpointSlices.
+const (
+	ProxySlices = "proxy.outrigger.dev"
+	AgentSlices = "agent.outrigger.dev"
 )
 
 // Every virtual node has this label, as do those of other projects.

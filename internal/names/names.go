@@ -60,6 +60,11 @@ func SourceToken(podName string, podUID types.UID) string {
 	return hashed("source-api-"+podName, string(podUID))
 }
 
+// Derived names an object that is made from another, and must not take its name. The parts tell it from others that are.
+func Derived(original string, parts ...string) string {
+	return hashed(original, original+"/"+strings.Join(parts, "/"))
+}
+
 // GroupPlacement names the record of a group of some kind.
 func GroupPlacement(kind, identity string) string {
 	first, _, _ := strings.Cut(kind, " ")

@@ -3,6 +3,8 @@ package tie
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +16,8 @@ import (
 const (
 	// Annotation holds the Tie, as JSON.
 	Annotation = "outrigger.dev/volume-tie"
+	// CopiesAnnotation lists, with commas, the virtual nodes behind which a per-cluster claim may have a copy.
+	CopiesAnnotation = "outrigger.dev/volume-copies"
 	// Finalizer holds a deleted claim until its copy has been deleted too.
 	Finalizer = "outrigger.dev/volume"
 )
@@ -93,8 +97,21 @@ func Shared(claim metav1.Object) bool {
 	return claim.GetAnnotations()[v1alpha1.VolumeAnnotation] == v1alpha1.VolumeShared
 }
 
+// PerCluster reports whether each target gets a volume of its own, so that the claim ties a pod to none.
+func PerCluster(claim metav1.Object) bool {
+	return claim.GetAnnotations()[v1alpha1.VolumeAnnotation] == v1alpha1.VolumePerCluster
+}
+
+// Copies returns the virtual nodes in a claim's CopiesAnnotation.
+func Copies(claim metav1.Object) []string {
+	return strings.FieldsFunc(claim.GetAnnotations()[CopiesAnnotation], func(r rune) bool { return r == ',' })
+}
+
 // Leads reports whether a claim leads its pods to a claim of its name, behind a virtual node.
 func Leads(claim metav1.Object, node string, there metav1.Object) bool {
+	if slices.Contains(Copies(claim), node) {
+		return true
+	}
 	if t := Of(claim); t != nil && t.Copy != "" {
 		return t.Copy == there.GetUID() && Node(claim) == node
 	}

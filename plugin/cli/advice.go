@@ -5,6 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
@@ -124,6 +129,7 @@ var adviceByWords = []struct {
 	{"ElasticQuota ", forAnyone("It starts there when other pods under that ElasticQuota end, or those that use the others' min. That target's administrator can raise the quota.")},
 	{"is not open to this source", forAnyone("Ask that target's administrator to open the namespace, with the command in its answer.")},
 	{"which differs from", forAnyone("Rename the object that differs, or mark the source's as per-cluster if the target's own is the right one there.")},
+	{"its own NetworkPolicy", forAnyone("Ask that target's administrator to narrow its NetworkPolicy, or allow the same in yours.")},
 	{"was restored from", either(operate, "See what a takeover would end with `kubectl outrigger takeover --dry-run`.", askPlatform+"finish restoring this cluster.")},
 	{"is forbidden", forAnyone("Change the pod, or what refuses it in the target. It is offered again within 30 s.")},
 }
@@ -164,4 +170,20 @@ func causesOf(why *reason.Explanation) []reason.Answer {
 		return why.Answers
 	}
 	return causes
+}
+
+// adviceForReplica names the remedy for a claim that keeps all the replicas of a Deployment in one cluster.
+func adviceForReplica(pod *corev1.Pod, why *reason.Explanation) (advice []string) {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind != "ReplicaSet" {
+		return nil
+	}
+	for _, claim := range volume.ClaimNames(pod) {
+		if slices.ContainsFunc(why.Answers, func(a reason.Answer) bool {
+			return a.Code == reason.Volume && strings.HasPrefix(a.Words, volume.Behind(claim, ""))
+		}) {
+			advice = append(advice, fmt.Sprintf("Claim %s ties every replica to the one cluster that has its volume. If that is only a cache, give each target its own: "+
+				"`kubectl annotate pvc %[1]s --namespace %s --overwrite %s=%s`.", claim, pod.Namespace, v1alpha1.VolumeAnnotation, v1alpha1.VolumePerCluster))
+		}
+	}
+	return advice
 }

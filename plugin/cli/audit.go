@@ -86,7 +86,7 @@ func (h *holdings) checkPods() []Check {
 	var split []string
 	for key, claim := range h.claims {
 		remote := slices.ContainsFunc(h.targets, func(t declared.Target) bool { return t.Node() == tie.Node(claim) && !t.Spec.Self })
-		if remote && tie.Of(claim) == nil && !tie.Shared(claim) && claim.Spec.VolumeName != "" {
+		if remote && tie.Of(claim) == nil && !tie.Shared(claim) && !tie.PerCluster(claim) && claim.Spec.VolumeName != "" {
 			split = append(split, fmt.Sprintf("claim %s has a volume here and another behind %s, so local pods will be refused it", key, tie.Node(claim)))
 		}
 	}

@@ -124,7 +124,7 @@ func (c *Cluster) checkWebhook(ctx context.Context) Check {
 
 func (c *Cluster) checkCertificate(ctx context.Context, namespace string) Check {
 	var configuration admissionv1.MutatingWebhookConfiguration
-	if err := c.Get(ctx, client.ObjectKey{Name: names.WebhookConfiguration}, &configuration); err != nil {
+	if err := c.Get(ctx, client.ObjectKey{Name: names.ProxyWebhook.Configuration}, &configuration); err != nil {
 		return failed(err, upgradeFix)
 	}
 	var until time.Time
@@ -138,7 +138,7 @@ func (c *Cluster) checkCertificate(ctx context.Context, namespace string) Check 
 	}
 	if time.Until(until) < 30*24*time.Hour {
 		return failed(errors.New("the webhook has no certificate that lasts another month"),
-			fmt.Sprintf("the proxy renews it in the Secret %s/%s: see that this exists, and that no GitOps tool resets it or the caBundle", namespace, names.WebhookSecret))
+			fmt.Sprintf("the proxy renews it in the Secret %s/%s: see that this exists, and that no GitOps tool resets it or the caBundle", namespace, names.ProxyWebhook.Secret))
 	}
 	return passed("the webhook's is valid until %s", until.Format(time.DateOnly))
 }

@@ -140,6 +140,7 @@ func explain(pod *corev1.Pod, v viewer) *Explanation {
 		e.Summary = scheduled.Message // An earlier release wrote nothing else.
 		if why := protocol.ExplanationOf(pod); why != nil {
 			e.tell(why, v.may)
+			e.Advice = append(adviceForReplica(pod, why), e.Advice...)
 		}
 	}
 	if since := v.targets[e.Node].silentSince; since != nil && !podstatus.Terminal(&pod.Status) {

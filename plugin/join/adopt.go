@@ -26,6 +26,9 @@ func (i *inheritance) adoptCopies(ctx context.Context) error {
 	}
 	adopted := 0
 	for _, kind := range copies.All {
+		if kind.Protective() {
+			continue // They select the original's delegates, and the agent removes them after those.
+		}
 		found, err := ListCopies(ctx, i.source, i.there, i.declared, kind, i.oldLabels())
 		if err != nil {
 			return err
@@ -106,7 +109,7 @@ func (i *inheritance) leadToVolume(ctx context.Context, copied client.Object, no
 			return err
 		}
 	}
-	if tie.Leads(&claim, i.declared.Node(), copied) {
+	if tie.PerCluster(&claim) || tie.Leads(&claim, i.declared.Node(), copied) {
 		notes[tie.OriginalUID] = string(claim.UID)
 		if notes.Has(tie.DeletedWith) {
 			notes[tie.DeletedWith] = string(claim.UID)
@@ -116,7 +119,7 @@ func (i *inheritance) leadToVolume(ctx context.Context, copied client.Object, no
 }
 
 func untied(claim *corev1.PersistentVolumeClaim) bool {
-	return tie.Node(claim) == "" && (claim.Spec.VolumeName == "" || volume.HasStandIn(claim)) && !tie.Shared(claim)
+	return tie.Node(claim) == "" && (claim.Spec.VolumeName == "" || volume.HasStandIn(claim)) && !tie.Shared(claim) && !tie.PerCluster(claim)
 }
 
 // refuseToGuess fails if the backup is older than a claim's tie, and several targets have a copy of its name.

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -77,6 +78,7 @@ type Dispatcher struct {
 	queue           *worker.Queue[cache.ObjectName]
 	echo            echo.Tracker
 	notices         *notices
+	evicting        *semaphore.Weighted
 	// podsSeen is done once the state has every pod.
 	podsSeen cache.DoneChecker
 	// started is closed when this replica leads. Until then, facts only enter the state.
@@ -99,6 +101,7 @@ func New(options Options) (*Dispatcher, error) {
 		runtimeClasses:  options.Informers.Node().V1().RuntimeClasses().Lister(),
 		echo:            echo.NewTracker(),
 		notices:         newNotices(),
+		evicting:        semaphore.NewWeighted(1),
 		started:         make(chan struct{}),
 		lanes:           map[string]*lane{},
 	}

@@ -29,6 +29,10 @@ func (d *Dispatcher) homeOf(pod *corev1.Pod, now time.Time) protocol.Home {
 	namespace, _ := d.namespaces.Get(pod.Namespace)
 	home := homeFrom(target, node, namespace, d.DrainTimeout, now)
 	home.Cordoned = node != nil && protocol.Pending(pod) && virtualnode.Cordoned(node, pod) != ""
+	if target != nil && target.NeedsEntries() {
+		home.Unroutable, home.Unexposed = d.Follower.Exposer.Standing(pod, claim.Node)
+		home.Unroutable = home.Unroutable || target.Separate()
+	}
 	return home
 }
 

@@ -111,6 +111,8 @@ func (d *Dispatcher) chaperonFor(l *lane, pod *corev1.Pod, offer *protocol.Offer
 			PriorityClass:  d.priorityClassOf(&template.Spec, origins.OwnPriorityClass),
 			RuntimeClass:   d.runtimeClassOf(&template.Spec),
 			Injections:     origins.Injections,
+
+			UnderNetworkPolicies: !l.session.Member().Spec.Self && l.session.State().Summary.Protects,
 		},
 	}, err
 }

@@ -64,7 +64,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 		}
 		return err
 	case protocol.Evict:
-		return d.writer.Evict(ctx, pod)
+		return d.evict(ctx, pod, nil)
 	case protocol.Delete:
 		return d.writer.Delete(ctx, pod, step.GracePeriodSeconds)
 	case protocol.Remove:

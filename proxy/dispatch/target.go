@@ -81,6 +81,8 @@ type specPatch struct {
 	Release  types.UID      `json:"release,omitempty"`
 	Withdraw bool           `json:"withdraw,omitempty"`
 	Stop     *v1alpha1.Stop `json:"stop,omitempty"`
+
+	EvictionRefusal *v1alpha1.EvictionRefusal `json:"evictionRefusal,omitempty"`
 }
 
 func (d *Dispatcher) request(ctx context.Context, l *lane, v protocol.View, step protocol.TargetStep) error {
@@ -95,6 +97,8 @@ func (d *Dispatcher) request(ctx context.Context, l *lane, v protocol.View, step
 		return d.patch(ctx, l, step.Chaperon, specPatch{Withdraw: true})
 	case protocol.Stop:
 		return d.patch(ctx, l, step.Chaperon, specPatch{Stop: step.Stop})
+	case protocol.Permit:
+		return d.permit(ctx, l, v.Pod, step.Chaperon)
 	case protocol.Discard:
 		if err := l.volumes.BeforeDiscard(ctx, step.Chaperon); err != nil {
 			l.queue.AddAfter(state.PodOf(step.Chaperon), claimRetry)

@@ -68,7 +68,8 @@ func (d *Dispatcher) targetChanged(before, after *fleet.State) {
 	switch {
 	case after == nil:
 		d.revisit(before.Node)
-	case before == nil, before.Draining() != after.Draining(), before.Agentless() != after.Agentless(), !before.FailingSince.Equal(after.FailingSince):
+	case before == nil, before.Draining() != after.Draining(), before.Agentless() != after.Agentless(), !before.FailingSince.Equal(after.FailingSince),
+		before.Separate() != after.Separate(), before.NeedsEntries() != after.NeedsEntries():
 		d.revisit(after.Node)
 	case before.Unavailable() != after.Unavailable():
 		// Running pods are not affected, and there may be thousands.

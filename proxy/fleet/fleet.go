@@ -5,6 +5,7 @@ package fleet
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
+
+	"outrigger.dev/outrigger/internal/podranges"
 )
 
 // rotationAllowance is how long streams outlast their credentials. A Secret that is deleted and
@@ -27,6 +30,10 @@ type Fleet struct {
 
 	mu      sync.RWMutex
 	targets map[string]*target
+
+	// judging is held while overlaps are looked for, and guards the source's podRanges.
+	judging   sync.Mutex
+	podRanges podranges.Ranges
 }
 
 type target struct {
@@ -117,6 +124,7 @@ func (f *Fleet) Set(ctx context.Context, member Member, access Access) {
 	f.mu.Unlock()
 	if !known {
 		f.notify(nil, first)
+		f.findOverlaps()
 	}
 	f.update(t, func(s State) State { s.Member = member; return s })
 
@@ -151,6 +159,7 @@ func (f *Fleet) Remove(node string) {
 		t.disconnect()
 		t.streams.CloseAll()
 		f.notify(f.stateOf(t), nil)
+		f.findOverlaps()
 	}
 }
 
@@ -178,6 +187,9 @@ func (f *Fleet) update(t *target, edit func(State) State) {
 	f.mu.Unlock()
 	if changed {
 		f.notify(before, &after)
+	}
+	if !slices.Equal(before.podRanges(), after.podRanges()) {
+		f.findOverlaps()
 	}
 	if after.withdrawn() && !before.withdrawn() {
 		time.AfterFunc(rotationAllowance, func() {

@@ -23,6 +23,8 @@ type Member struct {
 	Spec   v1alpha1.TargetSpec
 	// ClusterID, if set, is the only cluster that the credentials may lead to.
 	ClusterID types.UID
+	// StoredPodRanges are those of its status, which count until it has been reached.
+	StoredPodRanges []string
 	// DrainingSince is when the drain of a deleted Target began, or zero.
 	DrainingSince time.Time
 }
@@ -61,6 +63,8 @@ type State struct {
 	Problem *Problem
 	// FailingSince is when the API server was first found not to serve us, or zero.
 	FailingSince time.Time
+	// Overlap says which other cluster uses some of its pod ranges, or is "".
+	Overlap string
 	// RoundTrip is about how long a probe takes, or zero.
 	RoundTrip time.Duration
 	// AgentDown is set while the agent does not renew its lease.

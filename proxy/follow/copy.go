@@ -18,6 +18,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/follow/exposure"
 )
 
@@ -32,7 +33,10 @@ const watchLag = time.Second
 type use struct {
 	// pods need it. A published copy may have none.
 	pods []*corev1.Pod
-	// backends, for an Ingress, are the Services there that are our copies.
+	// made, unless it is nil, takes the place of an original. It may be the entry of the Service that it is made from.
+	made    *made
+	isEntry bool
+	// backends, for an Ingress or a ServiceExport, are the Services there that are our copies.
 	backends sets.Set[string]
 	// offering is set while one of the pods is about to be offered.
 	offering bool
@@ -54,6 +58,8 @@ type record struct {
 	ours, standIn bool
 	// early is set if the copy is to be published once a delegate is bound.
 	early bool
+	// entry is where an entry is reached, or nil if that is not known.
+	entry *expose.Entry
 	// reason and note are for an event on its users, and refusal keeps new ones away.
 	reason, note string
 	refusal      *copies.Refusal
@@ -94,7 +100,7 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 	isToken := ref.Kind == copies.Secrets && len(u.pods) > 0 && ref.Name == TokenName(u.pods[0])
 	last, known := s.record(ref)
 	if known && last.holdsFor(u, current, now) && last.agrees(last.copy, s.copies.version(ref), u, now) &&
-		(isToken || last.agrees(last.original, o.originals.version(ref), u, now)) {
+		(isToken || last.agrees(last.original, o.originalVersion(ref, u), u, now)) {
 		last.usedAt = now
 		s.setRecord(ref, last)
 		return last, nil
@@ -105,9 +111,12 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 
 	r := record{terms: current, backends: u.backends, usedAt: now}
 	var original *unstructured.Unstructured
-	if isToken {
+	switch {
+	case u.made != nil:
+		original = u.made.object
+	case isToken:
 		original, r.recheckAt, err = o.mintToken(ctx, u.pods[0])
-	} else {
+	default:
 		o.originals.start(ref.Kind)
 		original, err = get(ctx, o.Dynamic.Resource(ref.Kind.Resource).Namespace(ref.Namespace), ref.Name)
 	}
@@ -123,10 +132,21 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 	}
 	r.lookedAt = time.Now()
 	s.setRecord(ref, r)
-	if original != nil && kinds[ref.Kind].accessory && r.reason != "" && r.note != last.note {
+	switch {
+	case original == nil, !kinds[ref.Kind].accessory, r.reason == "", r.note == last.note:
+	case u.made != nil:
+		o.warn(u.made.from, nil, r.reason, r.note)
+	default:
 		o.warn(original, nil, r.reason, r.note)
 	}
 	return r, nil
+}
+
+func (o *Outpost) originalVersion(ref copies.Ref, u use) string {
+	if u.made != nil {
+		return u.made.object.GetResourceVersion()
+	}
+	return o.originals.version(ref)
 }
 
 // write makes the target's object what the original, which may be nil, calls for, unless it is
@@ -162,16 +182,19 @@ func (o *Outpost) write(ctx context.Context, ref copies.Ref, original *unstructu
 		return err
 	}
 	stored, err := o.store(ctx, ref, plan, existing, r.terms)
-	if err == nil {
-		r.ours, r.copy = true, stored.GetResourceVersion()
+	if err != nil {
+		return err
 	}
-	return err
+	if r.ours, r.copy = true, stored.GetResourceVersion(); u.isEntry {
+		return readEntry(ctx, u.made.from.(*corev1.Service), stored, r)
+	}
+	return nil
 }
 
 // adoptable reports whether an object is another source's copy that would do for ours, and that
 // source has no pod in the namespace. It may be gone for good, and then nobody would keep the copy current.
 func (o *Outpost) adoptable(ctx context.Context, ref copies.Ref, original, theirs *unstructured.Unstructured, t terms) (bool, error) {
-	if kinds[ref.Kind].accessory || !copies.Is(theirs) || staysHome(original) {
+	if kinds[ref.Kind].accessory || ref.Kind.Protective() || !copies.Is(theirs) || staysHome(original) {
 		return false, nil
 	}
 	if alike := JudgeStandIn(ref, original, theirs, t.excludedKeys) == nil; !alike {
@@ -208,6 +231,11 @@ func (o *Outpost) plan(ref copies.Ref, original, existing *unstructured.Unstruct
 	switch {
 	case original == nil || staysHome(original):
 		return exposure.Plan{}, nil
+	case u.made != nil:
+		replace := ref.Kind == copies.Services && existing != nil && exposure.Headless(existing) != exposure.Headless(original)
+		return exposure.Plan{Object: original, Internal: original.GetAnnotations(), Published: u.made.surveyed, Replace: replace}, nil
+	case ref.Kind == copies.ServiceExports:
+		return exposure.OfExport(original, asked), nil
 	case ref.Kind == copies.Services:
 		return exposure.OfService(original, existing, asked), nil
 	case ref.Kind == copies.Ingresses:

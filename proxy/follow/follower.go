@@ -9,10 +9,12 @@ import (
 	"errors"
 	"maps"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,7 +26,9 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/fleet"
+	"outrigger.dev/outrigger/proxy/follow/exposure"
 	"outrigger.dev/outrigger/proxy/state"
 )
 
@@ -40,6 +44,9 @@ type Options struct {
 	State     *state.State
 	Fleet     *fleet.Fleet
 	Recorder  events.EventRecorder
+	Exposer   *expose.Exposer
+	// AddressOf returns that of a real node of the source, or "".
+	AddressOf func(node string) string
 	// SourceAPI is the source's API server as delegates reach it, or nil if they may not.
 	SourceAPI *url.URL
 	// TokenLifetime is how long their tokens last.
@@ -50,6 +57,8 @@ type Options struct {
 type Follower struct {
 	Options
 	originals *watches
+	// endpointSlices starts their informer at its first call.
+	endpointSlices func() cache.SharedIndexInformer
 
 	mu       sync.RWMutex
 	outposts map[string]*Outpost
@@ -61,12 +70,13 @@ func New(ctx context.Context, options Options) (*Follower, error) {
 	f.originals = &watches{lifetime: ctx, client: options.Metadata, changed: func(ref copies.Ref) {
 		f.each(func(o *Outpost) {
 			if s := o.siteOf(ref.Namespace); s != nil {
-				if _, known := s.record(ref); known {
+				if _, known := s.record(ref); known || ref.Kind == copies.ServiceExports {
 					o.revisit(ref.Namespace)
 				}
 			}
 		})
 	}}
+	f.endpointSlices = sync.OnceValue(func() cache.SharedIndexInformer { return f.watchSlices(ctx) })
 	options.State.Observe(func(c *state.Change) { f.podChanged(c.Before, c.After) })
 	options.Fleet.Observe(func(before, after *fleet.State) {
 		if before != nil && after != nil {
@@ -75,30 +85,55 @@ func New(ctx context.Context, options Options) (*Follower, error) {
 			}
 		}
 	})
+	return f, f.watchChoosers()
+}
 
+// watchChoosers follows the objects that choose pods, and the namespaces that a NetworkPolicy may choose.
+func (f *Follower) watchChoosers() error {
 	revisit := func(obj any) {
-		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
-			f.each(func(o *Outpost) {
-				if o.siteOf(name.Namespace) != nil {
-					o.revisit(name.Namespace)
-				}
-			})
+		if service, ok := obj.(*corev1.Service); ok && exposure.Offered(service) {
+			f.each(func(o *Outpost) { o.revisit(service.Namespace) }) // Its callers may be in other namespaces.
+		} else if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
+			f.revisitAll(name.Namespace)
 		}
 	}
-	var errs []error
-	for _, informer := range []cache.SharedIndexInformer{
-		options.Informers.Core().V1().Services().Informer(), options.Informers.Networking().V1().Ingresses().Informer(),
-		options.Informers.Networking().V1().NetworkPolicies().Informer(), options.Informers.Policy().V1().PodDisruptionBudgets().Informer(),
-	} {
-		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: revisit, DeleteFunc: revisit, UpdateFunc: func(before, after any) {
-			// A budget's status changes with every pod.
-			if budget, ok := after.(*policyv1.PodDisruptionBudget); !ok || budget.Generation != before.(metav1.Object).GetGeneration() {
-				revisit(after)
+	policies := f.Informers.Networking().V1().NetworkPolicies().Informer()
+	revisitPolicies := func(any) {
+		for _, namespace := range policies.GetIndexer().ListIndexFuncValues(cache.NamespaceIndex) {
+			f.revisitAll(namespace)
+		}
+	}
+	_, err := f.Informers.Core().V1().Namespaces().Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(obj any, inFirstList bool) {
+			if !inFirstList {
+				revisitPolicies(obj)
 			}
-		}})
+		},
+		UpdateFunc: func(before, after any) {
+			if !maps.Equal(before.(metav1.Object).GetLabels(), after.(metav1.Object).GetLabels()) {
+				revisitPolicies(after)
+			}
+		},
+		DeleteFunc: revisitPolicies,
+	})
+	services := f.Informers.Core().V1().Services().Informer()
+	errs := []error{err, services.AddIndexers(cache.Indexers{isOffered: offeredKeys})}
+	for _, informer := range []cache.SharedIndexInformer{
+		services, policies, f.Informers.Networking().V1().Ingresses().Informer(), f.Informers.Policy().V1().PodDisruptionBudgets().Informer(),
+	} {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: revisit, DeleteFunc: revisit, UpdateFunc: func(_, obj any) { revisit(obj) }})
 		errs = append(errs, err)
 	}
-	return f, errors.Join(errs...)
+	return errors.Join(errs...)
+}
+
+// revisitAll has each outpost that uses a namespace go over it.
+func (f *Follower) revisitAll(namespace string) {
+	f.each(func(o *Outpost) {
+		if o.siteOf(namespace) != nil {
+			o.revisit(namespace)
+		}
+	})
 }
 
 func (f *Follower) podChanged(before, after *state.Entry) {
@@ -109,8 +144,15 @@ func (f *Follower) podChanged(before, after *state.Entry) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, node := range append(nodesOf(before), nodesOf(after)...) {
-		if o := f.outposts[node]; o != nil && !o.unaffected(before, after) {
-			o.revisit(cmp.Or(after, before).Pod.Namespace)
+		o, namespace := f.outposts[node], cmp.Or(after, before).Pod.Namespace
+		if o == nil {
+			continue
+		}
+		if !o.unaffected(before, after) {
+			o.revisit(namespace)
+		}
+		for _, service := range f.offeredTo(namespace) {
+			o.revisit(service.Namespace)
 		}
 	}
 }
@@ -164,10 +206,13 @@ func (f *Follower) users(node, namespace string) []*corev1.Pod {
 
 func (f *Follower) surroundingsIn(namespace string) *surroundings {
 	// Listing a cache cannot fail.
-	s, all := &surroundings{}, labels.Everything()
+	s, all := &surroundings{exported: func(ref copies.Ref) bool { return f.originals.version(ref) != "" }}, labels.Everything()
 	s.services, _ = f.Informers.Core().V1().Services().Lister().Services(namespace).List(all)
 	s.ingresses, _ = f.Informers.Networking().V1().Ingresses().Lister().Ingresses(namespace).List(all)
 	s.policies, _ = f.Informers.Networking().V1().NetworkPolicies().Lister().NetworkPolicies(namespace).List(all)
 	s.budgets, _ = f.Informers.Policy().V1().PodDisruptionBudgets().Lister().PodDisruptionBudgets(namespace).List(all)
+	s.exposed = slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool { return !exposure.Exposed(service) })
+	s.policies = slices.DeleteFunc(s.policies, func(policy *networkingv1.NetworkPolicy) bool { return staysHome(policy) || copies.Is(policy) })
+	s.budgets = slices.DeleteFunc(s.budgets, func(budget *policyv1.PodDisruptionBudget) bool { return staysHome(budget) || copies.Is(budget) })
 	return s
 }

@@ -44,7 +44,10 @@ var kinds = map[copies.Kind]kind{
 		content: []string{"spec"}, generalize: generalizeService, classField: "loadBalancerClass", accessory: true,
 		immutable: []string{"spec.clusterIP", "spec.clusterIPs[0]", "spec.loadBalancerClass"},
 	},
-	copies.Ingresses: {content: []string{"spec"}, classField: "ingressClassName", accessory: true},
+	copies.Ingresses:       {content: []string{"spec"}, classField: "ingressClassName", accessory: true},
+	copies.ServiceExports:  {content: []string{"spec"}, accessory: true},
+	copies.NetworkPolicies: {content: []string{"spec"}},
+	copies.Budgets:         {content: []string{"spec"}},
 }
 
 // generalizeSecret keeps a target from deleting a token as one that it did not issue.

@@ -7,7 +7,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"outrigger.dev/outrigger/internal/copies"
@@ -20,7 +19,9 @@ import (
 
 // surroundings are the objects of a namespace that choose pods.
 type surroundings struct {
-	services  []*corev1.Service
+	services, exposed []*corev1.Service
+	// exported reports whether the source has a ServiceExport.
+	exported  func(copies.Ref) bool
 	ingresses []*networkingv1.Ingress
 	policies  []*networkingv1.NetworkPolicy
 	budgets   []*policyv1.PodDisruptionBudget
@@ -42,7 +43,9 @@ func (s *surroundings) needs(pod *corev1.Pod) []copies.Ref {
 		if !copies.Selects(service, pod) || staysHome(service) {
 			continue
 		}
-		add(copies.Services, service.Name)
+		if add(copies.Services, service.Name); s.exported(copies.Ref{Kind: copies.ServiceExports, Namespace: pod.Namespace, Name: service.Name}) {
+			add(copies.ServiceExports, service.Name)
+		}
 		for _, ingress := range s.ingresses {
 			if publishable(ingress) && copies.Backends(&ingress.Spec).Has(service.Name) {
 				add(copies.Ingresses, ingress.Name)
@@ -98,29 +101,21 @@ func TokenName(pod *corev1.Pod) string {
 	return names.SourceToken(pod.Name, pod.UID)
 }
 
-// bystander is an object that chooses a pod, and has no effect on its delegate.
-type bystander struct {
-	metav1.Object
-	kind string
+// protects reports whether a policy or a budget selects a pod.
+func (s *surroundings) protects(pod *corev1.Pod) bool {
+	return len(s.policiesOf(pod)) > 0 ||
+		slices.ContainsFunc(s.budgets, func(budget *policyv1.PodDisruptionBudget) bool {
+			return copies.Chooses(budget.Spec.Selector, pod.Labels)
+		})
 }
 
-// leftBehind returns the policies that choose a pod. A copy of a NetworkPolicy could
-// open what the target's own have closed, and one of a budget would count a part of the pods.
-func (s *surroundings) leftBehind(pod *corev1.Pod) []bystander {
-	chooses := func(selector *metav1.LabelSelector) bool {
-		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		return err == nil && parsed.Matches(labels.Set(pod.Labels))
-	}
-	var found []bystander
-	for _, policy := range s.policies {
-		if chooses(&policy.Spec.PodSelector) {
-			found = append(found, bystander{policy, "NetworkPolicy"})
-		}
-	}
-	for _, budget := range s.budgets {
-		if chooses(budget.Spec.Selector) {
-			found = append(found, bystander{budget, "PodDisruptionBudget"})
-		}
-	}
-	return found
+func (s *surroundings) policiesOf(pod *corev1.Pod) []*networkingv1.NetworkPolicy {
+	return slices.DeleteFunc(slices.Clone(s.policies), func(policy *networkingv1.NetworkPolicy) bool {
+		return !copies.Chooses(&policy.Spec.PodSelector, pod.Labels)
+	})
+}
+
+// leadsToService reports whether a copy must wait for that of a Service.
+func leadsToService(ref copies.Ref) bool {
+	return ref.Kind == copies.Ingresses || ref.Kind == copies.ServiceExports
 }

@@ -47,21 +47,29 @@ type Outpost struct {
 
 // terms are what the copies in a target depend on, besides their originals.
 type terms struct {
-	allowPublishing bool
-	cloud           string
-	excludedKeys    []string
+	plainTerms
+	excludedKeys []string
+}
+
+type plainTerms struct {
+	allowPublishing, needsEntries, separate bool
+	// These are the summary's.
+	cloud                  string
+	protects, privateNodes bool
 }
 
 func termsOf(state *fleet.State) terms {
-	t := terms{allowPublishing: ptr.Deref(state.Spec.Follow.AllowPublishing, true), excludedKeys: state.Spec.Follow.ExcludedKeys}
-	if state.Summary != nil {
-		t.cloud = state.Summary.Cloud
+	t := terms{excludedKeys: state.Spec.Follow.ExcludedKeys}
+	t.allowPublishing, t.needsEntries, t.separate = ptr.Deref(state.Spec.Follow.AllowPublishing, true), state.NeedsEntries(), state.Separate()
+	if summary := state.Summary; summary != nil {
+		// An earlier agent does not say whether its nodes are public.
+		t.cloud, t.protects, t.privateNodes = summary.Cloud, summary.Protects, summary.Protects && !summary.PublicNodes
 	}
 	return t
 }
 
 func (t terms) equal(other terms) bool {
-	return t.allowPublishing == other.allowPublishing && t.cloud == other.cloud && slices.Equal(t.excludedKeys, other.excludedKeys)
+	return t.plainTerms == other.plainTerms && slices.Equal(t.excludedKeys, other.excludedKeys)
 }
 
 func (o *Outpost) terms() terms {
@@ -102,6 +110,9 @@ func (o *Outpost) Run(ctx context.Context) {
 	}
 	for _, namespace := range o.State.Namespaces() {
 		o.queue.Add(namespace)
+	}
+	for _, service := range o.offered() {
+		o.queue.Add(service.Namespace)
 	}
 	o.queue.Run(ctx, 2, func(ctx context.Context, namespace string) error {
 		if !o.session.Member().Serves(namespace) {
@@ -144,7 +155,8 @@ func (o *Outpost) unaffected(before, after *state.Entry) (unaffected bool) {
 	pod := after.Pod
 	around, s := o.surroundingsIn(pod.Namespace), o.siteOf(pod.Namespace)
 	needs := around.needs(pod)
-	if s == nil || before != nil && !sets.New(needs...).HasAll(around.needs(before.Pod)...) || len(around.leftBehind(pod)) > 0 {
+	if s == nil || before != nil && !sets.New(needs...).HasAll(around.needs(before.Pod)...) ||
+		around.protects(pod) || before != nil && around.protects(before.Pod) || len(around.exposed) > 0 {
 		return false
 	}
 	s.edit(func() {
@@ -165,8 +177,11 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 		return nil, nil
 	}
 	around := o.surroundingsIn(pod.Namespace)
-	needs := slices.DeleteFunc(around.needs(pod), func(ref copies.Ref) bool { return ref.Kind == copies.Ingresses })
+	needs := slices.DeleteFunc(around.needs(pod), leadsToService)
 	s, records := o.useSite(pod.Namespace), make([]record, len(needs))
+	if err := o.prepareServing(ctx, s, around, pod); err != nil {
+		return nil, err
+	}
 	var group errgroup.Group
 	group.SetLimit(copiers)
 	for i, ref := range needs {
@@ -183,6 +198,7 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	o.prepareOffers(ctx, pod)
 	for i, ref := range needs {
 		switch r := &records[i]; {
 		case kinds[ref.Kind].accessory && (r.refusal == nil || !around.joinsMembers(ref, pod)):
@@ -201,4 +217,21 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 		}
 	}
 	return standIns, nil
+}
+
+// prepareServing refuses a pod that its clients could not reach in the target, or that would be less protected there.
+func (o *Outpost) prepareServing(ctx context.Context, s *site, around *surroundings, pod *corev1.Pod) error {
+	for _, service := range o.exposedBy(around, pod) {
+		if _, refusal := o.entryOf(service); refusal != nil {
+			return refusal
+		}
+	}
+	if !around.protects(pod) {
+		return nil
+	}
+	p, err := o.protect(ctx, s, around, pod.Namespace, pod)
+	if err == nil && p.refusals[pod] != nil {
+		return p.refusals[pod]
+	}
+	return err
 }

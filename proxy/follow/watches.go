@@ -61,14 +61,17 @@ func (w *watches) start(of copies.Kind) cache.SharedIndexInformer {
 }
 
 func (w *watches) source(of copies.Kind) cache.ListerWatcher {
-	objects := w.client.Resource(of.Resource).Namespace(w.namespace)
+	objects, selector := w.client.Resource(of.Resource).Namespace(w.namespace), w.selector
+	if of == copies.NetworkPolicies {
+		selector = "" // A target's own bear on the copies.
+	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = w.selector
+			options.LabelSelector = selector
 			return objects.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = w.selector
+			options.LabelSelector = selector
 			return objects.Watch(ctx, options)
 		},
 	}

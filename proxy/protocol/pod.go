@@ -55,6 +55,9 @@ const (
 	ReasonGroupNotWhole     = "GroupNotWhole"
 )
 
+// ReasonEntryPending is why a pod is not Ready although its delegate is.
+const ReasonEntryPending = "EntryPending"
+
 // IsExpelled reports whether a leader has begun to end a pod for the sake of its group.
 func IsExpelled(pod *corev1.Pod) bool {
 	disruption := podstatus.Condition(&pod.Status, corev1.DisruptionTarget)
@@ -174,7 +177,7 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 	if delegate.StartTime == nil && v.Pod.Status.StartTime != nil && !podstatus.Terminal(delegate) {
 		return PodStep{} // A new leader's cache may be behind the old leader's.
 	}
-	status := translate.Status(v.Pod, delegate, observedGeneration(v.Pod, chaperon), v.Now)
+	status := translate.Status(v.Pod, asReached(v, delegate), observedGeneration(v.Pod, chaperon), v.Now)
 	podstatus.Remove(status, WaitingCondition)
 	if v.ResizeDeferred != "" && !podstatus.Terminal(status) {
 		deferred := ptr.Deref(podstatus.Condition(&v.Pod.Status, corev1.PodResizePending), corev1.PodCondition{Type: corev1.PodResizePending})
@@ -182,6 +185,23 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 		podstatus.Set(status, deferred, v.Now)
 	}
 	return ifChanged(v, Mirror, status)
+}
+
+// asReached returns a delegate's status as clients in the source would find it. No Service lists a pod that has no address, and
+// no rollout or budget counts on a new one that its Service cannot reach.
+func asReached(v View, delegate *corev1.PodStatus) *corev1.PodStatus {
+	if !v.Home.Unroutable {
+		return delegate
+	}
+	reached := delegate.DeepCopy()
+	reached.PodIP, reached.PodIPs = "", nil
+	if ready := podstatus.Condition(reached, corev1.PodReady); v.Home.Unexposed != "" && podstatus.IsTrue(reached, corev1.PodReady) && !podstatus.IsTrue(&v.Pod.Status, corev1.PodReady) {
+		*ready = corev1.PodCondition{
+			Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: ReasonEntryPending,
+			Message: "the entry of Service " + v.Home.Unexposed + " behind " + v.Pod.Spec.NodeName + " has no address yet",
+		}
+	}
+	return reached
 }
 
 // observedGeneration returns a generation of the proxy pod that the delegate's kubelet has seen, or 0.

@@ -28,6 +28,8 @@ const (
 	// Stop asks for the pod to be deleted, if the chaperon's resourceVersion is the
 	// same: it may have been claimed and released since.
 	Stop TargetAction = "Stop"
+	// Permit evicts the proxy pod, or tells the target why it may not evict the delegate.
+	Permit TargetAction = "Permit"
 	// Discard deletes the chaperon, if its UID and resourceVersion are the same.
 	Discard TargetAction = "Discard"
 	// Verify reads the claimed chaperon live, as the cache does not have it.
@@ -99,6 +101,8 @@ func nextForClaimed(v View, claim *Claim, chaperon Chaperon) TargetStep {
 		return TargetStep{} // The proxy pod has yet to hear of it.
 	case over(v.Pod):
 		return stop(v.Pod, chaperon)
+	case phase == v1alpha1.ChaperonBound && chaperon.AwaitsPermit():
+		return TargetStep{Action: Permit}
 	case phase == v1alpha1.ChaperonBound, chaperon.Spec.Withdraw:
 		return TargetStep{}
 	case v.Home.Draining, v.Home.Cordoned, v.Recalled == chaperon.Name:

@@ -88,6 +88,10 @@ type Home struct {
 	Draining, Hurry bool
 	// Cordoned is set while its virtual node would not take the pod.
 	Cordoned bool
+	// Unroutable is set if the source must not use the delegate's address.
+	Unroutable bool
+	// Unexposed names an exposed Service of the pod's that has no way there yet, or is "".
+	Unexposed string
 	// WrittenOff is set when nobody waits for news of this pod any more.
 	WrittenOff *Cause
 }

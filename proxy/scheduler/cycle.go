@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,7 +94,7 @@ func (s *Scheduler) record(c *cycle) {
 		}
 		tracing.Record(&offer.Pod.ObjectMeta, tracing.Span{Name: "choose", Since: c.began, Target: offer.Node, Outcome: string(outcome)})
 	}
-	s.State.Record(c.unit, decision, state.Terms{Group: c.key, Gang: c.gang, Apart: c.apart, TiesVolume: len(c.volumes) > 0}, time.Now())
+	s.State.Record(c.unit, decision, state.Terms{Group: c.key, Gang: c.gang, Apart: c.apart, TiesVolume: slices.ContainsFunc(c.volumes, mounted.ties)}, time.Now())
 	if decision.Record != nil || decision.DropRecord {
 		c.replaceRecord(decision.Record)
 	}

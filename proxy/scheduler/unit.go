@@ -103,7 +103,7 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 		return fmt.Errorf("its exclusive topology is by %s, which a virtual node must not have: use another label of those nodes", key)
 	}
 	for i, claim := range c.volumes {
-		if claim.isNew() {
+		if claim.isNew() && claim.ties() {
 			c.volumes[i].sharedIn = s.sharedIn(c, claim.Name)
 		}
 	}

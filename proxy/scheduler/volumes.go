@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,7 @@ import (
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
-// mounted is a PersistentVolumeClaim of a pod whose volume is, or will be, in one target.
+// mounted is a PersistentVolumeClaim of a pod whose volume is, or will be, made in a target.
 type mounted struct {
 	// The claim is untied if its tie would be undone for the pod to go elsewhere.
 	*corev1.PersistentVolumeClaim
@@ -24,8 +23,13 @@ type mounted struct {
 	sharedIn string
 }
 
-func (m *mounted) isNew() bool {
-	return tie.Node(m) == ""
+func (m mounted) isNew() bool {
+	return tie.Node(m) == "" || tie.PerCluster(m)
+}
+
+// ties reports whether the pod's offer takes the claim to one target.
+func (m mounted) ties() bool {
+	return !tie.PerCluster(m)
 }
 
 func (s *Scheduler) claimsOf(pod *corev1.Pod) (claims []mounted) {
@@ -70,9 +74,9 @@ func (s *Scheduler) sharedIn(c *cycle, claim string) string {
 }
 
 // bars returns why the claim keeps its pod from a target, or "".
-func (m *mounted) bars(target *fleet.State) string {
+func (m mounted) bars(target *fleet.State) string {
 	if m.sharedIn != "" && m.sharedIn != target.Node {
-		return fmt.Sprintf("the volume of claim %s is behind %s", m.Name, m.sharedIn)
+		return volume.Behind(m.Name, m.sharedIn)
 	}
 	return volume.Barred(m.PersistentVolumeClaim, target)
 }

@@ -48,6 +48,9 @@ func HeldPod(chaperon *v1alpha1.PodChaperon) (*corev1.Pod, error) {
 	for _, key := range []string{v1alpha1.SourceIDLabel, v1alpha1.SourceNodeLabel} {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, chaperon.Labels[key])
 	}
+	if chaperon.Spec.UnderNetworkPolicies {
+		pod.Labels[v1alpha1.NetworkPoliciesLabel] = "true"
+	}
 	// If this cluster is a source too, its webhook would leave the delegate with no volume.
 	for _, volume := range pod.Spec.Volumes {
 		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {

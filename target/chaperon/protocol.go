@@ -50,6 +50,8 @@ const (
 	Withdraw Action = "Withdraw"
 	// Delete deletes the pod, if its UID is the same.
 	Delete Action = "Delete"
+	// Evict does the same if this cluster's own disruption budget allows.
+	Evict Action = "Evict"
 	// LetGo removes the finalizer, if the pod's UID is the same.
 	LetGo Action = "LetGo"
 )
@@ -61,12 +63,12 @@ type Step struct {
 	Status v1alpha1.PodChaperonStatus
 	// Annotations are set by Ungate.
 	Annotations map[string]string
-	// GracePeriodSeconds is for Delete. Nil is the pod's own.
+	// GracePeriodSeconds is for Delete and Evict. Nil is the pod's own.
 	GracePeriodSeconds *int64
 	// Confirm marks a step that rests on something being absent, which a cache
 	// cannot prove. It is taken only if a live view leads to it too.
 	Confirm bool
-	// RecheckIn, unless it is zero, is when events that were put off fall due, or the autoscaler's verdict changes.
+	// RecheckIn, unless it is zero, is when events that were put off fall due, the autoscaler's verdict changes, or a request for a permit lapses.
 	RecheckIn time.Duration
 }
 
@@ -148,8 +150,10 @@ func nextForDelegate(v View) Step {
 	status := bound(v.Chaperon, v.Pod, v.Now)
 	status.Warnings = withWarnings(v.Chaperon.Status.Warnings, v.Events)
 	if stop := v.Chaperon.Spec.Stop; stop != nil && !status.Phase.Final() && hastens(stop, v.Pod) {
-		return Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
+		return stopping(v, stop)
 	}
+	request, lapsesIn := standingRequest(v)
+	status.Eviction = request
 	// A start brings several events within moments. They go with the next report, or wait for each other.
 	status.Events = v.Chaperon.Status.Events
 	events, wait := withEvents(status.Events, v.Events, v.Now)
@@ -157,7 +161,32 @@ func nextForDelegate(v View) Step {
 		return Step{RecheckIn: wait}
 	}
 	status.Events = events
-	return report(v, status)
+	step := report(v, status)
+	step.RecheckIn = lapsesIn
+	return step
+}
+
+// stopping ends a delegate. The source's permit for an eviction does not override this cluster's own budget.
+func stopping(v View, stop *v1alpha1.Stop) Step {
+	step := Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
+	forced := stop.GracePeriodSeconds != nil && *stop.GracePeriodSeconds == 0
+	if v.Chaperon.Status.Eviction != nil && v.Pod.Labels[v1alpha1.BudgetLabel] == v1alpha1.BudgetOfBoth && !forced {
+		step.Action = Evict
+	}
+	return step
+}
+
+// requestLifetime keeps a source that has been away from evicting pods for a drain that was given up long ago.
+const requestLifetime = 30 * time.Second
+
+// standingRequest returns the request for a permit, unless it has lapsed, and how long it has left.
+func standingRequest(v View) (*v1alpha1.EvictionRequest, time.Duration) {
+	if request := v.Chaperon.Status.Eviction; request != nil {
+		if left := request.Time.Add(requestLifetime).Sub(v.Now); left > 0 {
+			return request, left
+		}
+	}
+	return nil, 0
 }
 
 // reportsOnlyABinding reports whether a step tells of a node whose kubelet is about to

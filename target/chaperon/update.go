@@ -36,8 +36,8 @@ func statesOf(chaperon *v1alpha1.PodChaperon) (applied, wanted podupdate.State, 
 		applied = podupdate.Of(&template.ObjectMeta, &template.Spec)
 	}
 	err = errors.Join(err, json.Unmarshal(chaperon.Spec.Update.Raw, &wanted))
-	// These say whose pod it is.
-	for _, key := range []string{v1alpha1.SourceIDLabel, v1alpha1.SourceNodeLabel} {
+	// These say whose pod it is, and what protects it.
+	for _, key := range []string{v1alpha1.SourceIDLabel, v1alpha1.SourceNodeLabel, v1alpha1.NetworkPoliciesLabel, v1alpha1.BudgetLabel} {
 		delete(applied.Labels, key)
 		delete(wanted.Labels, key)
 	}

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"outrigger.dev/outrigger/internal/podranges"
 )
 
 // Inventory is all that follows from a cluster's real nodes alone. It is most of the work of
@@ -19,6 +21,10 @@ type Inventory struct {
 	keys                  census
 	// features are those that any usable node declares.
 	features []string
+	// podRanges are those that were given to the nodes.
+	podRanges podranges.Ranges
+	// public says that a node has an external address.
+	public bool
 	// always are the label keys that pools leave out, and others are given up in order.
 	always, others []string
 	// groupings are by how many of the others are left out.
@@ -44,6 +50,7 @@ func NewInventory(nodes []*corev1.Node) *Inventory {
 		m := &machine{Node: node, taints: lastingTaints(node), allocatable: amountsOf(node.Status.Allocatable)}
 		inv.machines = append(inv.machines, m)
 		inv.capacity.addList(node.Status.Capacity)
+		inv.podRanges, inv.public = inv.podRanges.With(podranges.Parse(node.Spec.PodCIDRs)...), inv.public || slices.ContainsFunc(node.Status.Addresses, isExternal)
 		if takesPods(node) {
 			inv.usable = append(inv.usable, m)
 			inv.allocatable.add(m.allocatable)

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"outrigger.dev/outrigger/internal/podranges"
 )
 
 // Load is what the pods on each node request. It follows each pod's changes, so a
@@ -13,6 +15,8 @@ type Load struct {
 	// counted are the pods that hold resources. A deletion does not tell what was counted.
 	counted map[types.NamespacedName]footprint
 	nodes   map[string]*nodeLoad
+	// podRanges are those in which pods have been seen.
+	podRanges podranges.Ranges
 }
 
 type nodeLoad struct {
@@ -28,10 +32,13 @@ func (l *Load) Set(name types.NamespacedName, pod *corev1.Pod) (changed bool) {
 	if l.counted == nil {
 		l.counted, l.nodes = map[types.NamespacedName]footprint{}, map[string]*nodeLoad{}
 	}
+	if seen := podranges.OfPod(pod); !l.podRanges.Cover(seen) {
+		l.podRanges, changed = l.podRanges.With(seen...), true
+	}
 	before, was := l.counted[name]
 	after, is := footprintOf(pod)
 	if was == is && before.equal(after) {
-		return false
+		return changed
 	}
 	if delete(l.counted, name); was {
 		l.count(before, -1)

@@ -19,8 +19,11 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
 			Labels: node.Labels, DeletionTimestamp: node.DeletionTimestamp,
 		},
-		Spec:   corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Spec:   corev1.NodeSpec{ProviderID: node.Spec.ProviderID, PodCIDRs: node.Spec.PodCIDRs, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status: corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures},
+	}
+	if i := slices.IndexFunc(node.Status.Addresses, isExternal); i >= 0 {
+		trimmed.Status.Addresses = []corev1.NodeAddress{node.Status.Addresses[i]}
 	}
 	if isReady(node) {
 		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
@@ -37,6 +40,8 @@ func nodeChanged(before, after *corev1.Node) bool {
 	before.ResourceVersion = after.ResourceVersion
 	return !equality.Semantic.DeepEqual(before, after)
 }
+
+func isExternal(address corev1.NodeAddress) bool { return address.Type == corev1.NodeExternalIP }
 
 func isVirtual(node *corev1.Node) bool {
 	return node.Labels[names.NodeTypeLabel] == names.NodeTypeVirtual

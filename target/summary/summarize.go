@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/podranges"
 	"outrigger.dev/outrigger/internal/sizes"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -64,6 +65,9 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		AgentVersion:         opts.AgentVersion,
 		AgentLease:           opts.AgentLease,
 		ReplacesInjections:   true,
+		Protects:             true,
+		PodRanges:            podranges.Parse(previous.PodRanges).With(inv.podRanges...).With(load.podRanges...).Strings(),
+		PublicNodes:          inv.public,
 		Cloud:                inv.cloud(previous.Cloud),
 		PublishingNamespaces: previous.PublishingNamespaces,
 		StorageClasses:       previous.StorageClasses,

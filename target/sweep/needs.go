@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
 // contents are the copies in a cluster, and what may need them.
@@ -21,6 +23,7 @@ type contents struct {
 	ingresses []networkingv1.Ingress
 	// published are the published copies whose source still has access to them.
 	published sets.Set[copies.Ref]
+	now       time.Time
 }
 
 // unneeded returns the copies that could go. Sources that share a namespace use each other's
@@ -46,9 +49,21 @@ func (c *contents) unneeded() sets.Set[copies.Ref] {
 			needed.Insert(ref).Insert(backends...)
 		}
 	}
+	needed = needed.Union(serving)
 	unneeded := sets.New[copies.Ref]()
 	for ref, object := range c.copies {
-		if !needed.Has(ref) && !serving.Has(ref) && !ref.MadeByEachCluster() && object.GetDeletionTimestamp() == nil {
+		used := needed.Has(ref) || ref.MadeByEachCluster()
+		switch {
+		case ref.Kind == copies.ServiceExports:
+			used = needed.Has(refTo(copies.Services, object))
+		case ref.Kind == copies.Budgets && copies.Lapsed(object, c.now):
+			used = false
+		case ref.Kind.Protective():
+			used = slices.ContainsFunc(podsIn[ref.Namespace], func(pod *corev1.Pod) bool {
+				return pod.Labels[v1alpha1.SourceIDLabel] == object.GetLabels()[v1alpha1.SourceIDLabel]
+			})
+		}
+		if !used && object.GetDeletionTimestamp() == nil {
 			unneeded.Insert(ref)
 		}
 	}

@@ -57,7 +57,7 @@ func Setup(mgr ctrl.Manager, publishing func(namespaces []string)) error {
 }
 
 func (s *sweeper) sweep(ctx context.Context) (err error) {
-	found := &contents{copies: map[copies.Ref]metav1.Object{}, published: sets.New[copies.Ref]()}
+	found := &contents{copies: map[copies.Ref]metav1.Object{}, published: sets.New[copies.Ref](), now: time.Now()}
 	// The pods last, so that none that came meanwhile is missed.
 	for _, read := range []func(context.Context, *contents) error{s.readCopies, s.readPublishers, s.readPods} {
 		if err := read(ctx, found); err != nil {

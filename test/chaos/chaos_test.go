@@ -75,7 +75,9 @@ func TestChaos(t *testing.T) {
 
 	began := time.Now()
 	r := newRun(f, recorder)
+	stopEvicting := keepEvicting(f)
 	r.play(t.Context(), pods, faults)
+	evictions := stopEvicting()
 	events := r.settle(t.Context())
 
 	interrupted := sets.New[string]()
@@ -86,7 +88,7 @@ func TestChaos(t *testing.T) {
 	}
 	report := history.Check(events, interrupted)
 	writes := countWrites(f.Lab)
-	printSummary(report, r.inflicted, writes, len(events), time.Since(began))
+	printSummary(report, r.inflicted, writes, evictions, len(events), time.Since(began))
 
 	const maxStories = 5
 	for i, violation := range report.Violations {
@@ -99,8 +101,11 @@ func TestChaos(t *testing.T) {
 	if report.Pods != len(pods) {
 		t.Errorf("the history has %d pods, want %d", report.Pods, len(pods))
 	}
-	if report.MovedOffers == 0 || report.MovedCandidates == 0 || writes.Late == 0 || writes.Unanswered == 0 {
-		t.Error("the run proves little: it needs moved offers, moved candidates, late writes and lost replies")
+	if evictions.fewest < replicas-1 {
+		t.Errorf("evictions left %d of %d replicas, and their budget lets one be down", evictions.fewest, replicas)
+	}
+	if report.MovedOffers == 0 || report.MovedCandidates == 0 || writes.Late == 0 || writes.Unanswered == 0 || evictions.evicted == 0 || evictions.refused == 0 {
+		t.Error("the run proves little: it needs moved offers, moved candidates, late writes, lost replies, and evictions both allowed and refused")
 	}
 }
 
@@ -112,7 +117,7 @@ func describe(events []history.Event) string {
 	return text.String()
 }
 
-func printSummary(report history.Report, inflicted map[string]int, writes lab.WriteCounts, events int, took time.Duration) {
+func printSummary(report history.Report, inflicted map[string]int, writes lab.WriteCounts, evictions evictionCounts, events int, took time.Duration) {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer out.Flush()
 	total := 0
@@ -128,6 +133,7 @@ func printSummary(report history.Report, inflicted map[string]int, writes lab.Wr
 	fmt.Fprintf(out, "writes\t%d, of which %d were late and %d lost their reply\n", writes.Total, writes.Late, writes.Unanswered)
 	fmt.Fprintf(out, "offers moved\t%d\n", report.MovedOffers)
 	fmt.Fprintf(out, "candidates moved\t%d\n", report.MovedCandidates)
+	fmt.Fprintf(out, "evictions under a budget\t%d, and %d refused; at least %d of %d replicas ran\n", evictions.evicted, evictions.refused, evictions.fewest, replicas)
 	fmt.Fprintf(out, "events checked\t%d\n", events)
 	fmt.Fprintf(out, "violations\t%d\n", len(report.Violations))
 	fmt.Fprintf(out, "time\t%v\n", took.Round(time.Second))

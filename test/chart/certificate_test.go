@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"outrigger.dev/outrigger/proxy/admission/certs"
+	"outrigger.dev/outrigger/internal/certs"
 	"outrigger.dev/outrigger/test/lab"
 )
 

@@ -19,9 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"outrigger.dev/outrigger/internal/certs"
 	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/admission/certs"
 	"outrigger.dev/outrigger/target/grants"
 	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
@@ -51,7 +52,7 @@ func TestInstall(t *testing.T) {
 	keepers := make([]*certs.Keeper, 3)
 	for i := range keepers {
 		run(t, source, "outrigger-proxy", func(mgr ctrl.Manager) (err error) {
-			keepers[i], err = certs.Setup(mgr, certs.Options{Namespace: namespace})
+			keepers[i], err = certs.Setup(mgr, certs.Options{Namespace: namespace, Webhook: names.ProxyWebhook})
 			return err
 		})
 	}

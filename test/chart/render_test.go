@@ -84,11 +84,15 @@ func TestModes(t *testing.T) {
 		Role/outrigger-node-leases RoleBinding/outrigger-node-leases
 		ValidatingAdmissionPolicy/outrigger-second-volume ValidatingAdmissionPolicyBinding/outrigger-second-volume
 		ValidatingAdmissionPolicy/outrigger-stand-in ValidatingAdmissionPolicyBinding/outrigger-stand-in
+		ValidatingAdmissionPolicy/outrigger-proxy-slices ValidatingAdmissionPolicyBinding/outrigger-proxy-slices
 		ValidatingAdmissionPolicy/outrigger-volume-tie ValidatingAdmissionPolicyBinding/outrigger-volume-tie`)
 	target := strings.Fields(`
 		CustomResourceDefinition/clustersources.outrigger.dev CustomResourceDefinition/sources.outrigger.dev
 		CustomResourceDefinition/podchaperons.outrigger.dev CustomResourceDefinition/clustersummaries.outrigger.dev
 		ServiceAccount/outrigger-agent Deployment/outrigger-agent PodDisruptionBudget/outrigger-agent
+		Service/outrigger-agent Secret/outrigger-agent-tls MutatingWebhookConfiguration/outrigger-agent
+		ValidatingAdmissionPolicy/outrigger-eviction ValidatingAdmissionPolicyBinding/outrigger-eviction
+		ValidatingAdmissionPolicy/outrigger-agent-slices ValidatingAdmissionPolicyBinding/outrigger-agent-slices
 		ClusterRole/outrigger-agent ClusterRoleBinding/outrigger-agent Role/outrigger-agent RoleBinding/outrigger-agent
 		ClusterRole/outrigger-source ClusterRoleBinding/outrigger-source
 		ClusterRole/outrigger-source-reader ClusterRoleBinding/outrigger-source-reader

@@ -9,9 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -37,18 +34,6 @@ func awaitCopies(f *fixture.Fixture, target *lab.Cluster, want ...string) {
 		got := copiesIn(f, target)
 		return fixture.Want(slices.Equal(got, want), "it has %v, want %v", got, want)
 	})
-}
-
-// asSource returns a client with the source's permissions in a target.
-func asSource(f *fixture.Fixture, target *lab.Cluster) client.Client {
-	f.Helper()
-	system := namespace(metav1.NamespaceSystem)
-	f.Must(f.Reload(f.Source, system))
-	config := rest.CopyConfig(target.Config)
-	config.Impersonate.UserName = serviceaccount.MakeUsername(lab.Namespace, "outrigger-source-"+string(system.UID))
-	source, err := client.New(config, client.Options{Scheme: target.Client.Scheme()})
-	f.Must(err)
-	return source
 }
 
 func namespace(name string) *corev1.Namespace {

@@ -24,7 +24,7 @@ func TestAClosedNamespaceTakesNoPodAndEndsNone(t *testing.T) {
 	_, candidate := f.AwaitCandidate(waiting)
 
 	f.Run("kubectl", "label", "namespace", f.Namespace, v1alpha1.EnabledLabel+"-", "--context", one.Name)
-	source := asSource(f, one)
+	source := f.AsSource(one)
 	f.Eventually("the source may read no Secret there", func() error {
 		return fixture.Want(apierrors.IsForbidden(source.List(f.Ctx, &corev1.SecretList{}, client.InNamespace(f.Namespace))), "it may")
 	})

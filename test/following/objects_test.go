@@ -160,7 +160,7 @@ func TestTheTargetsOwnObjectIsUsedOnlyByChoiceAndLeftAlone(t *testing.T) {
 	}
 
 	t.Log("The target would not allow it either")
-	source := asSource(f, one)
+	source := f.AsSource(one)
 	theirs.Labels = map[string]string{v1alpha1.SourceIDLabel: "adopted"}
 	for _, err := range []error{source.Update(f.Ctx, theirs), source.Delete(f.Ctx, theirs), source.Create(f.Ctx, configMap(f, "unlabelled", ""))} {
 		f.Must(fixture.Contains(fmt.Sprint(err), "a source may write only the copies"))

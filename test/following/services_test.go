@@ -52,10 +52,6 @@ func TestServicesFollowAndLeadOnlyToDelegates(t *testing.T) {
 {apiVersion: v1, kind: Service, metadata: {name: workers}, spec: {clusterIP: None, selector: {app: web}}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: other}, spec: {selector: {app: other}, ports: [{port: 80}]}}
----
-{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}
----
-{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}
 `)
 	original := &corev1.Service{ObjectMeta: f.Meta("web")}
 	f.Must(f.Reload(f.Source, original))
@@ -67,7 +63,6 @@ func TestServicesFollowAndLeadOnlyToDelegates(t *testing.T) {
 
 	pod := runWeb(f, "pod", f.Spec("subdomain: workers"))
 	awaitCopies(f, one, "service/web", "service/workers")
-	f.AwaitEvent(pod, "NotAppliedInTarget", "NetworkPolicy closed does not apply", "PodDisruptionBudget web does not apply")
 	f.Eventually("the delegate alone is an endpoint, under its pod's name", func() error {
 		got := f.Kubectl("--context", one.Name, "get", "endpointslices", "--selector", "kubernetes.io/service-name=workers", "--output", "jsonpath={..hostname} {..targetRef.name}")
 		return fixture.Want(got == pod.Name+" "+f.Delegate(pod, one).Name, "the endpoints are %q", got)

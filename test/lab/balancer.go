@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// balancer stands in for the webhook's Service: it gives each connection to the next ready replica.
+// balancer stands in for a webhook's Service: it gives each connection to the next ready replica.
 type balancer struct {
 	port     port
 	replicas func() []*replica
@@ -31,7 +31,7 @@ func (b *balancer) forward(_ context.Context, client *net.TCPConn) {
 	for i := range replicas {
 		r := replicas[(first+i)%len(replicas)]
 		// The context ends, and so drops the connection, when the replica is killed or frozen.
-		if active, ok := r.Active(); ok && r.ready(active) == nil {
+		if active, ok := r.Active(); ok && r.webhook != 0 && r.ready(active) == nil {
 			splice(active, client, r.webhook.address(), func(to, from *net.TCPConn) {
 				// However the copy ends, the receiver has to learn that no more will come.
 				_, _ = io.Copy(to, from)

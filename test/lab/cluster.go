@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -39,8 +40,9 @@ type Cluster struct {
 	index      int
 	apiPort    port
 	httpClient *http.Client
-	webhook    *balancer
-	release    release
+	// webhooks are by the name of their Service.
+	webhooks map[string]*balancer
+	release  release
 	// kubernetesDir is from Options.Kubernetes, or empty for bin/.
 	kubernetesDir string
 	// version is the API server's, known once it has started.
@@ -99,8 +101,13 @@ func (c *Cluster) init(opts Options) error {
 	if c.Link, err = newLink(c.lab.ctx, behindLink); err != nil {
 		return err
 	}
-	c.webhook, err = newBalancer(c.lab.ctx, func() []*replica { return c.replicasOf(Proxy) })
-	return err
+	c.webhooks = map[string]*balancer{}
+	for service, component := range map[string]string{names.ProxyWebhook.Service: Proxy, names.AgentWebhook.Service: Agent} {
+		if c.webhooks[service], err = newBalancer(c.lab.ctx, func() []*replica { return c.replicasOf(component) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) initClients() (err error) {

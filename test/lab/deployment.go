@@ -87,12 +87,14 @@ func (c *Cluster) runReplica(ctx context.Context, w *workload, ordinal int32) er
 	}
 	r.ready = probe(http.DefaultClient, "http://"+health.address()+"/readyz")
 	args = append(args, "--health-addr="+health.address(), "--metrics-addr="+r.metrics.address(), "--pprof-addr="+r.pprof.address())
-	if w.component == Proxy {
-		var kubelet port
-		if err := c.lab.ports.reserve(&r.webhook, &kubelet); err != nil {
-			return err
+	var kubelet port
+	for _, declared := range w.Spec.Template.Spec.Containers[0].Ports {
+		if p := map[string]*port{"webhook": &r.webhook, "kubelet": &kubelet}[declared.Name]; p != nil {
+			if err := c.lab.ports.reserve(p); err != nil {
+				return err
+			}
+			args = append(args, "--"+declared.Name+"-addr="+p.address())
 		}
-		args = append(args, "--webhook-addr="+r.webhook.address(), "--kubelet-addr="+kubelet.address())
 	}
 	if err := c.run(ctx, w.component, r, cmp.Or(c.release.program, "outrigger"), args, env); err != nil {
 		return err

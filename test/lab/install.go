@@ -20,8 +20,6 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
-const webhookService = "outrigger-webhook"
-
 // release is the chart as installed in one cluster.
 type release struct {
 	mu sync.Mutex
@@ -180,7 +178,7 @@ func (c *Cluster) waitForCRD(ctx context.Context, name string) error {
 // against the Service's name, as it does in a real cluster.
 func (c *Cluster) routeWebhook(object *unstructured.Unstructured) error {
 	switch kind := object.GetKind(); {
-	case kind == "Service" && object.GetName() == webhookService:
+	case kind == "Service" && c.webhooks[object.GetName()] != nil:
 		object.Object["spec"] = map[string]any{"type": string(corev1.ServiceTypeExternalName), "externalName": loopback}
 	case kind == "MutatingWebhookConfiguration" || kind == "ValidatingWebhookConfiguration":
 		webhooks, _ := object.Object["webhooks"].([]any)
@@ -189,7 +187,8 @@ func (c *Cluster) routeWebhook(object *unstructured.Unstructured) error {
 			if !ok {
 				return fmt.Errorf("a webhook is a %T, not an object", item)
 			}
-			if err := unstructured.SetNestedField(webhook, int64(c.webhook.port), "clientConfig", "service", "port"); err != nil {
+			service, _, _ := unstructured.NestedString(webhook, "clientConfig", "service", "name")
+			if err := unstructured.SetNestedField(webhook, int64(c.webhooks[service].port), "clientConfig", "service", "port"); err != nil {
 				return err
 			}
 		}

@@ -62,7 +62,7 @@ func TestGangScalesOneTargetFromZero(t *testing.T) {
 	} {
 		t.Run(example, func(t *testing.T) {
 			f := setUp(t)
-			events := record(f)
+			events := f.Record()
 			f.Kubectl("apply", "-f", fixture.Example(example))
 			f.Eventually("there are pods", func() error { return fixture.Want(len(f.Pods(f.Source)) == 8, "not yet") })
 			pods := f.Pods(f.Source)
@@ -169,7 +169,7 @@ func TestWholeGangMoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
 			spoil(f)
-			events := record(f)
+			events := f.Record()
 			f.Create(f.Source, podGroup(f, "workers", 3))
 			pods := []*corev1.Pod{member(f, "workers", 0, f.NeedsDevice(), gated), member(f, "workers", 1, f.NeedsDevice()), member(f, "workers", 2, f.NeedsDevice())}
 			hint(f, pods[0], fixture.NodeOf(one))

@@ -80,7 +80,7 @@ func TestGroupOfEachControllerWaitsForItsMembersAndGoesWhereAllFit(t *testing.T)
 				name := fmt.Sprint("workers-", index)
 				return f.Submit(name, role, fixture.Labelled("name", name), f.NeedsDevice(), prefers(one))
 			}
-			events, pods := record(f), []*corev1.Pod{submit(0, leader)}
+			events, pods := f.Record(), []*corev1.Pod{submit(0, leader)}
 			f.AwaitMessage(pods[0], name+" workers: Waiting for more pods: it has 1, and needs 3")
 			f.Must(f.NothingInTargets())
 			awaitAllIn(f, append(pods, submit(1, worker), submit(2, worker)), two)
@@ -105,7 +105,7 @@ func TestLeaderThatStartsAloneGoesWhereAllWillFit(t *testing.T) {
 	f := fixture.Parallel(t)
 	f.AddDevices(one, 2)
 	f.AddDevices(two, 3)
-	events := record(f)
+	events := f.Record()
 	template, selector := f.Template("workers", inGroup(3), f.NeedsDevice(), prefers(one))
 	f.Create(f.Source, &appsv1.StatefulSet{ObjectMeta: f.Meta("workers"), Spec: appsv1.StatefulSetSpec{Replicas: new(int32(3)), Selector: selector, Template: template}})
 	awaitRunning(f, 0, 3, 0)

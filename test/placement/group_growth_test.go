@@ -41,7 +41,7 @@ func TestGroupBuysNoNodesWherePoolsAreTooSmall(t *testing.T) {
 			object.Spec.ScaleUp.Pools = []v1alpha1.DeclaredPool{{Name: shape.Pool, NodeShape: v1alpha1.NodeShape{Allocatable: shape.Resources, Taints: shape.Taints}}}
 		})
 	}
-	events := record(f)
+	events := f.Record()
 	pods := submitGroup(f, 4, fixture.OnlyIn(one, two))
 	f.AwaitMessage(pods[0], "[target-1: at their limit, its pools would hold 2 of 4 pods]", "[target-2: at their limit, its pools would hold 3 of 4 pods]")
 	if slices.ContainsFunc(events(), func(e history.Event) bool { return e.Kind == history.Copy }) {
@@ -112,7 +112,7 @@ func TestGroupAsksForAllItsNodesAtOnce(t *testing.T) {
 
 	t.Run("Provisioned", func(t *testing.T) {
 		f := fleet.For(t)
-		events := record(f)
+		events := f.Record()
 		pods := submitGroup(f, 4, fixture.OnlyIn(one))
 		request := awaitRequest(f, one, pods)
 		wantNoneUngated(f, events(), one)
@@ -131,7 +131,7 @@ func TestGroupAsksForAllItsNodesAtOnce(t *testing.T) {
 	t.Run("Failed", func(t *testing.T) {
 		f := fleet.For(t)
 		f.Autoscale(lab.Pool{Shape: f.DeviceShape(4), Max: 1}, two)
-		events := record(f)
+		events := f.Record()
 		pods := submitGroup(f, 4, prefers(one))
 		request := awaitRequest(f, one, pods)
 

@@ -87,7 +87,7 @@ func testGroupStartsAgainElsewhere(t *testing.T) {
 	job.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 		Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}},
 	}}}
-	events := record(f)
+	events := f.Record()
 	survivors := breakGroup(f, func() { submitJob(f, job) })
 	awaitRunning(f, 0, 3, 0)
 

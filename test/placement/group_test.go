@@ -100,7 +100,7 @@ func TestDistributedTrainingRunsInOneClusterAfterItsService(t *testing.T) {
 		f.AddNode(target, lab.GPU.With(lab.ResourceGPU, fmt.Sprint(gpus)))
 		f.AwaitAllocatable(target, lab.ResourceGPU, gpus)
 	}
-	events := record(f)
+	events := f.Record()
 	f.Kubectl("apply", "-f", fixture.Example("distributed-training.yaml"))
 	f.AwaitJob(&batchv1.Job{ObjectMeta: f.Meta("ddp")}, batchv1.JobComplete)
 	all := events()
@@ -137,7 +137,7 @@ func TestGroupLeavesATargetThatRefusesItsService(t *testing.T) {
 	limit(f, one, corev1.ResourceServices, "0")
 	f.AddDevices(one, 2)
 	f.AddDevices(two, 2)
-	events := record(f)
+	events := f.Record()
 	submitJob(f, indexedJob(f, 2, endless, prefers(one)))
 	awaitRunning(f, 0, 2, 0)
 	wantBoundOnlyIn(f, events(), two, 2)
@@ -165,7 +165,7 @@ func TestGroupLeavesATargetThatRefusesOneOfItsClaims(t *testing.T) {
 					f.AddVolume(target, f.Namespace)
 				}
 			}
-			events, belongs := record(f), membership(f)
+			events, belongs := f.Record(), membership(f)
 			var pods []*corev1.Pod
 			for i := range size {
 				claim := f.Claim(fmt.Sprint("data-", i), f.Namespace)

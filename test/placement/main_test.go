@@ -84,19 +84,6 @@ func scale(f *fixture.Fixture, d *appsv1.Deployment, replicas int32) {
 	f.AwaitRollout(d)
 }
 
-// record returns a function that gives every change to the namespace's pods since.
-func record(f *fixture.Fixture) func() []history.Event {
-	f.Helper()
-	recorder, err := history.Record(f.Context(), f.Lab, f.Namespace)
-	f.Must(err)
-	return func() []history.Event {
-		f.Helper()
-		events, err := recorder.Events(f.Ctx)
-		f.Must(err)
-		return events
-	}
-}
-
 // everBound returns how many pods each cluster's scheduler bound, over all time.
 func everBound(events []history.Event) map[string]int {
 	bound := map[string]string{}

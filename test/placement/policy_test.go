@@ -56,7 +56,7 @@ func applyTiers(f *fixture.Fixture) (*appsv1.Deployment, *v1alpha1.PlacementPoli
 
 func TestTiersFillInOrderAndEmptyInReverse(t *testing.T) {
 	f := setUp(t)
-	events := record(f)
+	events := f.Record()
 	web, policy := applyTiers(f)
 	f.AwaitRollout(web)
 	wantRunning(f, 5, 10, 15)
@@ -95,7 +95,7 @@ func TestTiersFillInOrderAndEmptyInReverse(t *testing.T) {
 
 func TestCapsHoldAcrossRestarts(t *testing.T) {
 	f := setUp(t)
-	events := record(f)
+	events := f.Record()
 	web, _ := applyTiers(f)
 	for _, created := range []int{1, 8, 16} {
 		f.Eventually("offers are under way", func() error {
@@ -111,7 +111,7 @@ func TestCapsHoldAcrossRestarts(t *testing.T) {
 
 func TestClaimThatLandsLateDoesNotBreakACap(t *testing.T) {
 	f := setUp(t)
-	events := record(f)
+	events := f.Record()
 	capped := tier(one, v1alpha1.WhenFullDecline)
 	capped.MaxPods = new(int32(1))
 	enact(f, "capped", v1alpha1.StrategyRequired, capped)

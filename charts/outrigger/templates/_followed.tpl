@@ -8,6 +8,9 @@
 - {apiGroups: ["resource.k8s.io"], resources: [resourceclaimtemplates], verbs: [{{ . }}]}
 - {apiGroups: [""], resources: [services], verbs: [{{ . }}]}
 - {apiGroups: ["networking.k8s.io"], resources: [ingresses], verbs: [{{ . }}]}
+- {apiGroups: ["multicluster.x-k8s.io"], resources: [serviceexports], verbs: [{{ . }}]}
+- {apiGroups: ["networking.k8s.io"], resources: [networkpolicies], verbs: [{{ . }}]}
+- {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [{{ . }}]}
 {{- end }}
 
 {{/* RBAC rules to read the objects that say how large a group is. */}}
@@ -21,5 +24,5 @@
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get]}
 {{- end }}
 
-{{- define "outrigger.disposableResources" }}configmaps, secrets, serviceaccounts, resourceclaimtemplates, services, ingresses{{ end }}
-{{- define "outrigger.followedGroups" }}"", "networking.k8s.io", "resource.k8s.io"{{ end }}
+{{- define "outrigger.disposableResources" }}configmaps, secrets, serviceaccounts, resourceclaimtemplates, services, ingresses, serviceexports, networkpolicies, poddisruptionbudgets{{ end }}
+{{- define "outrigger.followedGroups" }}"", "multicluster.x-k8s.io", "networking.k8s.io", "policy", "resource.k8s.io"{{ end }}

@@ -96,3 +96,27 @@ additionalProperties:
   maxLength: 64
   pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$'
 {{- end }}
+
+{{/* A policy that keeps a program to its own EndpointSlices. Takes the root context and a component. */}}
+{{- define "outrigger.slicesPolicy" -}}
+{{- $name := printf "outrigger-%s-slices" (last .) -}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "outrigger.clusterMetadata" (list (first .) $name) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [discovery.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [endpointslices]
+  matchConditions:
+    - name: is-the-{{ last . }}
+      expression: request.userInfo.username == 'system:serviceaccount:{{ (first .).Release.Namespace }}:outrigger-{{ last . }}'
+  validations:
+    - expression: "[object, oldObject].all(o, o == null || o.metadata.?labels['endpointslice.kubernetes.io/managed-by'].orValue('') == '{{ last . }}.outrigger.dev')"
+      message: the {{ last . }} may write only the EndpointSlices that it manages
+      reason: Forbidden
+{{ include "outrigger.enforce" (list (first .) $name) }}
+{{- end }}

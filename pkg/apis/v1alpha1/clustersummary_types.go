@@ -53,6 +53,21 @@ type ClusterSummaryStatus struct {
 	// +optional
 	ReplacesInjections bool `json:"replacesInjections,omitempty"`
 
+	// Protects says that the cluster takes copies of NetworkPolicies and PodDisruptionBudgets, and that the agent asks before an eviction.
+	// +optional
+	Protects bool `json:"protects,omitempty"`
+
+	// PodRanges are those in which the cluster's pods have had addresses.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=43
+	PodRanges []string `json:"podRanges,omitempty"`
+
+	// PublicNodes says that a node has an external address, so that a node port may be open to anyone.
+	// +optional
+	PublicNodes bool `json:"publicNodes,omitempty"`
+
 	// Cloud is the scheme that the nodes' provider IDs share, such as aws, azure or gce,
 	// or else "unknown".
 	// +optional

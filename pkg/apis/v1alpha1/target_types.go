@@ -107,6 +107,11 @@ type TargetSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	IgnoredResources []corev1.ResourceName `json:"ignoredResources,omitempty"`
 
+	// PodNetwork says whether the source's pods can reach the pods there. The default is
+	// Shared, unless its pod ranges overlap those of the source or of another target.
+	// +optional
+	PodNetwork PodNetwork `json:"podNetwork,omitempty"`
+
 	// PodPatch adapts each new pod to the cluster.
 	// +optional
 	PodPatch *PodPatch `json:"podPatch,omitempty"`
@@ -119,6 +124,18 @@ type TargetSpec struct {
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`
 }
+
+// PodNetwork says whether there is a path between the pods of two clusters.
+//
+// +kubebuilder:validation:Enum=Shared;Separate
+type PodNetwork string
+
+const (
+	// PodNetworkShared is a flat network, or a mesh.
+	PodNetworkShared PodNetwork = "Shared"
+	// PodNetworkSeparate keeps the addresses of delegates out of the source.
+	PodNetworkSeparate PodNetwork = "Separate"
+)
 
 // LabelValue is the value of a label.
 //
@@ -261,12 +278,18 @@ type TargetStatus struct {
 	// +kubebuilder:validation:MaxItems=8
 	PoolsAtZero []string `json:"poolsAtZero,omitempty"`
 
+	// PodRanges are those in which its pods have had addresses.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	PodRanges []string `json:"podRanges,omitempty"`
+
 	// AgentVersion is the release of Outrigger in the target.
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
 
 	// Conditions holds Ready, which says why a target takes no pods, RejectsPods while it is tried last,
-	// and RegexpIgnored while excludedLabelsRegexp is too costly to use.
+	// PodRangesOverlap while that makes its pod network Separate, and RegexpIgnored while excludedLabelsRegexp is too costly to use.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -40,6 +40,18 @@ const (
 	PublishAnnotation = "outrigger.dev/publish"
 	// FollowAnnotation, set to "false", keeps an object from being copied.
 	FollowAnnotation = "outrigger.dev/follow"
+	// ExposeAnnotation lets a Service's clients in the source reach its pods through an entry in each target. Its
+	// value is "true" for a private entry, or ExposeNodePort, ExposeLoadBalancer or ExposePublic.
+	ExposeAnnotation = "outrigger.dev/expose"
+	// ExposeNodePort is a node port, whatever addresses the nodes have.
+	ExposeNodePort = "NodePort"
+	// ExposeLoadBalancer is a load balancer, which is internal on AWS, Azure and Google Cloud.
+	ExposeLoadBalancer = "LoadBalancer"
+	// ExposePublic is a load balancer that is not marked internal.
+	ExposePublic = "Public"
+	// OfferAnnotation lets the delegates of its namespace call a Service of the source. Its value may list more
+	// namespaces, with commas between them, or be "*" for all.
+	OfferAnnotation = "outrigger.dev/offer"
 )
 
 // JoinedSourceAnnotation holds the UID of the kube-system namespace of the source that a
@@ -51,11 +63,13 @@ const CreatedByAnnotation = "outrigger.dev/created-by"
 
 // What a PersistentVolumeClaim carries in the source.
 const (
-	// VolumeAnnotation is VolumeFollow or VolumeShared. Without it, a claim that is
+	// VolumeAnnotation is VolumeFollow, VolumePerCluster or VolumeShared. Without it, a claim that is
 	// bound in the source keeps its pods there, and any other follows.
 	VolumeAnnotation = "outrigger.dev/volume"
 	// VolumeFollow makes a new, empty volume in the target of the claim's first pod.
 	VolumeFollow = "Follow"
+	// VolumePerCluster makes a new, empty volume in each target that one of its pods goes to.
+	VolumePerCluster = "PerCluster"
 	// VolumeShared says that each target has a claim of this name already.
 	VolumeShared = "Shared"
 	// VolumeNodeAnnotation holds the virtual node behind which the volume is.
@@ -94,6 +108,18 @@ const (
 	SourcePodUIDAnnotation = "outrigger.dev/source-pod-uid"
 )
 
+// What the agent writes on a delegate, so that the copies of its protections select it.
+const (
+	// NetworkPoliciesLabel is "true", unless the delegate is older than the release in which those began to follow.
+	NetworkPoliciesLabel = "outrigger.dev/network-policies"
+	// BudgetLabel is BudgetOfSource or BudgetOfBoth while an eviction needs the source's permit.
+	BudgetLabel = "outrigger.dev/budget"
+	// BudgetOfSource says that only the source's PodDisruptionBudget selects it.
+	BudgetOfSource = "source"
+	// BudgetOfBoth says that one of the target's own does too. The copy then leaves it out, as a pod under two cannot be evicted.
+	BudgetOfBoth = "both"
+)
+
 // SourceReadyGate is the readiness gate of a delegate whose proxy pod has any. It is open while all those are.
 const SourceReadyGate = "outrigger.dev/source-ready"
 
@@ -103,6 +129,9 @@ const ConditionReady = "Ready"
 
 // ConditionRejectsPods is on a target while it is tried last, because its kubelets have rejected pods.
 const ConditionRejectsPods = "RejectsPods"
+
+// ConditionPodRangesOverlap is on a target whose pod network counts as Separate for that reason.
+const ConditionPodRangesOverlap = "PodRangesOverlap"
 
 // ConditionRegexpIgnored is on a target whose excludedLabelsRegexp is too costly to use.
 const ConditionRegexpIgnored = "RegexpIgnored"

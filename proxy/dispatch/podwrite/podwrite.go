@@ -41,10 +41,10 @@ func (w Writer) SetStatus(ctx context.Context, pod *corev1.Pod, status *corev1.P
 }
 
 // Evict begins the pod's deletion, if its disruption budget allows.
-func (w Writer) Evict(ctx context.Context, pod *corev1.Pod) error {
+func (w Writer) Evict(ctx context.Context, pod *corev1.Pod, gracePeriodSeconds *int64) error {
 	// The typed client would sit out a budget's Retry-After, ten times over.
 	return w.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(&policyv1.Eviction{ObjectMeta: identity(pod), DeleteOptions: new(deletion(pod, nil))}).MaxRetries(0).Do(ctx).Error()
+		Body(&policyv1.Eviction{ObjectMeta: identity(pod), DeleteOptions: new(deletion(pod, gracePeriodSeconds))}).MaxRetries(0).Do(ctx).Error()
 }
 
 // Delete begins the pod's deletion. A nil grace period is the pod's own.

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"outrigger.dev/outrigger/internal/declared"
+	"outrigger.dev/outrigger/internal/podranges"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/metrics"
@@ -144,6 +145,8 @@ func (r *Controller) memberOf(target declared.Target) fleet.Member {
 		Labels:    target.GetLabels(),
 		Spec:      *target.Spec,
 		ClusterID: target.Status.ClusterID,
+
+		StoredPodRanges: target.Status.PodRanges,
 	}
 	if deleted := target.GetDeletionTimestamp(); deleted != nil {
 		// Time in which nobody was draining it does not count against its pods.
@@ -233,6 +236,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	} else {
 		meta.RemoveStatusCondition(&target.Status.Conditions, v1alpha1.ConditionRejectsPods)
 	}
+	reportOverlap(target, state)
 	r.excluded.of(target).report(target)
 	target.Status.NodeName = state.Node
 	if gauge := metrics.TargetReady.WithLabelValues(state.Node); problem == nil {
@@ -243,6 +247,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	switch {
 	case state.Problem == nil:
 		target.Status.ClusterID, target.Status.AgentVersion = state.Summary.ClusterID, state.Summary.AgentVersion
+		target.Status.PodRanges = podranges.Parse(state.Summary.PodRanges).Strings()
 		target.Status.RoundTrip, target.Status.PoolsAtZero = &metav1.Duration{Duration: state.RoundTrip}, poolsAtZero(state.Spec.ScaleUp.Pools, state.Summary.Pools)
 	case state.Problem.Reason == fleet.ReasonClusterChanged && !r.Dispatcher.HasPods(state.Node):
 		target.Status.ClusterID = ""
@@ -254,4 +259,15 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 		ctrl.LoggerFrom(ctx).Info("Target's readiness changed", "ready", ready.Status, "reason", ready.Reason, "message", ready.Message)
 	}
 	return r.client.Status().Update(ctx, target.Object)
+}
+
+func reportOverlap(target declared.Target, state *fleet.State) {
+	if state.Spec.PodNetwork != "" || !state.Separate() {
+		meta.RemoveStatusCondition(&target.Status.Conditions, v1alpha1.ConditionPodRangesOverlap)
+		return
+	}
+	meta.SetStatusCondition(&target.Status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionPodRangesOverlap, Status: metav1.ConditionTrue, ObservedGeneration: target.GetGeneration(), Reason: "CountsAsSeparate",
+		Message: state.Overlap + ", so its pod network counts as Separate, and the source's Services do not list its pods: set spec.podNetwork to Shared if they can be reached",
+	})
 }

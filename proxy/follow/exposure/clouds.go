@@ -29,6 +29,8 @@ const (
 type cloud struct {
 	// internal are the annotations for a Service, and formerly other ones that have the same effect.
 	internal, formerly labels.Set
+	// acrossRegions let clients in other regions reach an internal one, and public ask for one that is not internal.
+	acrossRegions, public labels.Set
 	// internalClasses are the values of loadBalancerClass under which such a Service is internal.
 	internalClasses []string
 	// internalTypes are the values of awsType under which it is.
@@ -44,6 +46,7 @@ var clouds = map[string]cloud{
 		// The cloud controller reads the first, and the load balancer controller the second.
 		internal:        labels.Set{"service.beta.kubernetes.io/aws-load-balancer-internal": "true", awsScheme: "internal"},
 		formerly:        labels.Set{"service.beta.kubernetes.io/aws-load-balancer-internal": "0.0.0.0/0"},
+		public:          labels.Set{awsScheme: awsPublic},
 		internalClasses: []string{"service.k8s.aws/nlb", "eks.amazonaws.com/nlb"},
 		internalTypes:   []string{"external", "nlb-ip"},
 		ingressClasses:  []string{"alb"}, internalIngress: labels.Set{albScheme: "internal"},
@@ -55,6 +58,7 @@ var clouds = map[string]cloud{
 	"gce": {
 		internal:        labels.Set{"networking.gke.io/load-balancer-type": "Internal"},
 		formerly:        labels.Set{"cloud.google.com/load-balancer-type": "Internal"},
+		acrossRegions:   labels.Set{"networking.gke.io/internal-load-balancer-allow-global-access": "true"},
 		internalClasses: []string{"networking.gke.io/l4-regional-internal"},
 		ingressClasses:  []string{"gce-internal"}, internalIngress: labels.Set{ingressClass: "gce-internal"},
 	},

@@ -1,4 +1,4 @@
-// Package exposure decides what the copy of a Service or an Ingress is, so that none is
+// Package exposure decides what a Service or an Ingress becomes in a target, so that none is
 // more exposed than its owner asked for, or leads to anything but its source's delegates.
 package exposure
 
@@ -32,7 +32,7 @@ type Plan struct {
 	Object *unstructured.Unstructured
 	// ExcludedKeys are the labels and annotations that it must not have.
 	ExcludedKeys []string
-	// Internal are the annotations that keep it internal. No exclusion may remove them.
+	// Internal are the annotations that it must have, such as those that keep it internal. No exclusion may remove them.
 	Internal labels.Set
 	// Published is set if it can be reached from outside, and Early if it will be once a delegate is bound.
 	Published, Early bool

@@ -21,7 +21,7 @@ func OfService(original, existing *unstructured.Unstructured, terms Terms) Plan 
 	service := original.DeepCopy()
 	// This fails only for a selector that is no map.
 	_ = unstructured.SetNestedField(service.Object, terms.SourceID, "spec", "selector", v1alpha1.SourceIDLabel)
-	plan := Plan{Object: service, Replace: existing != nil && headless(existing) != headless(original)}
+	plan := Plan{Object: service, Replace: existing != nil && Headless(existing) != Headless(original)}
 
 	var mark string
 	if isLoadBalancer(original) {
@@ -64,6 +64,18 @@ func OfService(original, existing *unstructured.Unstructured, terms Terms) Plan 
 	return plan
 }
 
+// OfExport plans a ServiceExport's copy. It must not export a Service of the target's own.
+func OfExport(original *unstructured.Unstructured, terms Terms) Plan {
+	switch {
+	case terms.Forbidden:
+		return Plan{Withheld: forbidden}
+	case !terms.Backends.Has(original.GetName()):
+		return Plan{Withheld: "its Service has not followed"}
+	default:
+		return Plan{Object: original}
+	}
+}
+
 func isLoadBalancer(service *unstructured.Unstructured) bool {
 	return specField(service, "type") == string(corev1.ServiceTypeLoadBalancer)
 }
@@ -73,6 +85,7 @@ func Reachable(service *unstructured.Unstructured) bool {
 	return isLoadBalancer(service) || specField(service, "type") == string(corev1.ServiceTypeNodePort)
 }
 
-func headless(service *unstructured.Unstructured) bool {
+// Headless reports whether a Service has no cluster IP.
+func Headless(service *unstructured.Unstructured) bool {
 	return specField(service, "clusterIP") == corev1.ClusterIPNone
 }

@@ -92,7 +92,11 @@ func (r *Remote) vet(ctx context.Context, name string, claim, there *corev1.Pers
 	if state.Spec.Self {
 		return nil
 	}
-	if refusal := judge(claim, there, r.sourceID(), state.Node); refusal != nil {
+	refusal := judge(claim, there, r.sourceID(), state.Node)
+	if r.needsOwnCopy(claim) {
+		refusal = judgeOwnCopy(claim, there)
+	}
+	if refusal != nil {
 		return refusal
 	}
 	if there != nil {
@@ -104,7 +108,12 @@ func (r *Remote) vet(ctx context.Context, name string, claim, there *corev1.Pers
 
 // bring returns the claim and its copy as they are afterwards.
 func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_, _ *corev1.PersistentVolumeClaim, err error) {
-	if r.session.Member().Spec.Self {
+	if r.needsOwnCopy(claim) {
+		return claim, there, r.bringOwnCopy(ctx, claim, there)
+	}
+	if self := r.session.Member().Spec.Self; self && tie.PerCluster(claim) {
+		return claim, nil, nil
+	} else if self {
 		claim, err = r.patch(ctx, claim, func(c *corev1.PersistentVolumeClaim) {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, v1alpha1.VolumeNodeAnnotation, r.session.Node)
 		})
@@ -152,7 +161,7 @@ func (r *Remote) create(ctx context.Context, claim *corev1.PersistentVolumeClaim
 		copied.Spec.StorageClassName = nil
 	}
 	marks := copies.Marks{Labels: r.session.Labels, Annotations: labels.Set{tie.OriginalUID: string(claim.UID), tie.DeletedWith: string(claim.UID)}}
-	if tie.ProvisionalOf(claim) != nil {
+	if tie.ProvisionalOf(claim) != nil || r.needsOwnCopy(claim) {
 		marks.Annotations[tie.Unused] = "0"
 	}
 	// An old manifest names its class in an annotation, which stays behind.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,11 +97,18 @@ func (k *Keeper) claimSeen(obj any) {
 	}
 	k.queue.Add(name)
 	if claim, ok := obj.(*corev1.PersistentVolumeClaim); ok {
-		if r := k.remoteAt(tie.Node(claim)); r != nil {
-			r.polls.Forget(name)
-			r.work.Add(name)
+		for _, node := range homesOf(claim) {
+			if r := k.remoteAt(node); r != nil {
+				r.polls.Forget(name)
+				r.work.Add(name)
+			}
 		}
 	}
+}
+
+// homesOf returns the virtual nodes behind which a claim may have a copy.
+func homesOf(claim *corev1.PersistentVolumeClaim) []string {
+	return slices.DeleteFunc(append(tie.Copies(claim), tie.Node(claim)), func(node string) bool { return node == "" })
 }
 
 // remoteAt returns nil for a target that has no session.
@@ -140,15 +149,26 @@ func (k *Keeper) sync(ctx context.Context, name cache.ObjectName) error {
 	if _, waiting := k.giveUpAt[name]; !waiting {
 		k.giveUpAt[name] = time.Now().Add(k.Patience)
 	}
-	node := tie.Node(claim)
-	target := k.Fleet.Get(node)
-	joined := k.Declared(node) && (target == nil || !target.Restored() && target.Serves(claim.Namespace))
-	if joined && time.Now().Before(k.giveUpAt[name]) {
+	joined := func(node string) bool {
+		target := k.Fleet.Get(node)
+		return k.Declared(node) && (target == nil || !target.Restored() && target.Serves(claim.Namespace))
+	}
+	// Per-cluster copies go first, and the tie's after them.
+	waitsFor := tie.Copies(claim)
+	if len(waitsFor) == 0 {
+		waitsFor = homesOf(claim)
+	}
+	if slices.ContainsFunc(waitsFor, joined) && time.Now().Before(k.giveUpAt[name]) {
 		k.queue.AddAfter(name, time.Second)
 		return nil
 	}
-	k.warn(claim, reasonCopyKept, "The copy behind "+node+" could not be deleted, and stays: `kubectl outrigger check` lists such volumes")
-	return k.release(ctx, claim)
+	k.warn(claim, reasonCopyKept, "The copy behind "+strings.Join(waitsFor, " and ")+" could not be deleted, and stays: `kubectl outrigger check` lists such volumes")
+	if len(tie.Copies(claim)) == 0 {
+		return k.release(ctx, claim)
+	}
+	delete(k.giveUpAt, name)
+	_, err := k.setCopies(ctx, claim, nil)
+	return client.IgnoreNotFound(err)
 }
 
 // tellLocalPods gives the cause that the source's scheduler cannot know.

@@ -31,7 +31,7 @@ var ErrTiedElsewhere = errors.New("the claim's tie has yet to be undone")
 // awaitsUndoing reports false for a tie that its target cannot undo now. That one keeps a pod out, as a final one does.
 func (r *Remote) awaitsUndoing(claim *corev1.PersistentVolumeClaim) bool {
 	provisional := tie.ProvisionalOf(claim)
-	if provisional == nil || tie.Node(claim) == r.session.Node {
+	if provisional == nil || tie.Node(claim) == r.session.Node || tie.PerCluster(claim) {
 		return provisional != nil && provisional.Undoing
 	}
 	home := r.remoteAt(tie.Node(claim))
@@ -75,7 +75,7 @@ func (r *Remote) enter(ctx context.Context, name cache.ObjectName, chaperon stri
 	}
 	provisional := tie.ProvisionalOf(claim)
 	switch {
-	case provisional == nil:
+	case provisional == nil, tie.Node(claim) != r.session.Node:
 		return nil
 	case len(provisional.Released) >= maxReleased, mayBeUsed(claim, there, r.sourceID()):
 		return r.setProvisional(ctx, claim, nil)

@@ -64,7 +64,7 @@ func (r *Remote) Run(ctx context.Context) {
 
 	claims, _ := r.claims.List(labels.Everything()) // Listing a cache cannot fail.
 	for _, claim := range claims {
-		if tie.Node(claim) == r.session.Node {
+		if tie.Node(claim) == r.session.Node || r.lists(claim) {
 			r.work.Add(cache.MetaObjectToName(claim))
 		}
 	}
@@ -87,7 +87,20 @@ func (r *Remote) Run(ctx context.Context) {
 // sync takes a claim one step further, and reports whether it waits for its copy.
 func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, err error) {
 	claim, _ := r.claims.PersistentVolumeClaims(name.Namespace).Get(name.Name)
-	if claim == nil || tie.Node(claim) != r.session.Node || !r.session.Member().Serves(name.Namespace) || settled(claim) {
+	if claim == nil || !r.session.Member().Serves(name.Namespace) {
+		return false, nil
+	}
+	if r.lists(claim) {
+		claim, there, err := r.read(ctx, name)
+		if err != nil || claim == nil || !r.lists(claim) {
+			return false, err
+		}
+		if tie.Of(claim) == nil || tie.Node(claim) != r.session.Node {
+			return r.syncOwnCopy(ctx, claim, there)
+		}
+		return false, r.unlist(ctx, claim) // It has been tied to this copy since.
+	}
+	if tie.Node(claim) != r.session.Node || settled(claim) {
 		return false, nil
 	}
 	if p := tie.ProvisionalOf(claim); p != nil && !p.Undoing && len(p.Released) == 0 && claim.DeletionTimestamp == nil && !r.isLeft(claim) {
@@ -97,6 +110,8 @@ func (r *Remote) sync(ctx context.Context, name cache.ObjectName) (again bool, e
 	switch {
 	case err != nil, claim == nil, tie.Node(claim) != r.session.Node:
 		return false, err
+	case reclaimable(claim) && len(tie.Copies(claim)) > 0:
+		return false, nil // The last of those to go brings an event.
 	case reclaimable(claim):
 		return false, r.reclaim(ctx, claim, there)
 	case tie.ProvisionalOf(claim) != nil:

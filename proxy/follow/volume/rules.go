@@ -35,12 +35,16 @@ func ClaimNames(pod *corev1.Pod) []string {
 func Barred(claim *corev1.PersistentVolumeClaim, target *fleet.State) string {
 	home, tied, policy := tie.Node(claim), tie.Of(claim), claim.Annotations[v1alpha1.VolumeAnnotation]
 	switch {
-	case policy != "" && policy != v1alpha1.VolumeFollow:
-		return fmt.Sprintf("claim %s has %s=%q: use %s or %s", claim.Name, v1alpha1.VolumeAnnotation, policy, v1alpha1.VolumeFollow, v1alpha1.VolumeShared)
+	case policy != "" && policy != v1alpha1.VolumeFollow && policy != v1alpha1.VolumePerCluster:
+		return fmt.Sprintf("claim %s has %s=%q: use %s, %s or %s", claim.Name, v1alpha1.VolumeAnnotation, policy, v1alpha1.VolumeFollow, v1alpha1.VolumePerCluster, v1alpha1.VolumeShared)
 	case claim.DeletionTimestamp != nil:
 		return fmt.Sprintf("claim %s is being deleted", claim.Name)
+	case tie.PerCluster(claim) && home != target.Node && !target.Spec.Self:
+		return uncopyable(claim)
+	case tie.PerCluster(claim) && target.Spec.Self && !HasStandIn(claim):
+		return ""
 	case home != "" && home != target.Node:
-		return fmt.Sprintf("the volume of claim %s is behind %s", claim.Name, home)
+		return Behind(claim.Name, home)
 	case tied != nil && target.Summary != nil && tied.Cluster != target.Summary.ClusterID:
 		return gone(claim, fmt.Sprintf("it was in cluster %s, and %s is now another", tied.Cluster, target.Name)).Error()
 	case home == "" && target.Spec.Self && WasTied(claim):
@@ -48,11 +52,16 @@ func Barred(claim *corev1.PersistentVolumeClaim, target *fleet.State) string {
 	case home != "", target.Spec.Self:
 		return ""
 	case policy == "" && !WasTied(claim) && (claim.Spec.VolumeName != "" || metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnSelectedNode)):
-		return fmt.Sprintf("claim %s has a volume in the source, whose data cannot follow: annotate it %s=%s to start with an empty one, or =%s if each target has its own",
-			claim.Name, v1alpha1.VolumeAnnotation, v1alpha1.VolumeFollow, v1alpha1.VolumeShared)
+		return fmt.Sprintf("claim %s has a volume in the source, whose data cannot follow: annotate it %s=%s to start with an empty one, =%s for an empty one in each target, or =%s if each has its own",
+			claim.Name, v1alpha1.VolumeAnnotation, v1alpha1.VolumeFollow, v1alpha1.VolumePerCluster, v1alpha1.VolumeShared)
 	default:
 		return uncopyable(claim)
 	}
+}
+
+// Behind says that a claim keeps its pods behind a virtual node.
+func Behind(claim, node string) string {
+	return "the volume of claim " + claim + " is behind " + node
 }
 
 // uncopyable returns why no copy of a claim may be made, or "".
@@ -143,7 +152,9 @@ func untie(claim *corev1.PersistentVolumeClaim) {
 	delete(claim.Annotations, v1alpha1.VolumeNodeAnnotation)
 	delete(claim.Annotations, tie.Annotation)
 	delete(claim.Labels, secondVolumeLabel)
-	controllerutil.RemoveFinalizer(claim, tie.Finalizer)
+	if len(tie.Copies(claim)) == 0 {
+		controllerutil.RemoveFinalizer(claim, tie.Finalizer)
+	}
 }
 
 // Users returns the entries whose pods mount a claim.

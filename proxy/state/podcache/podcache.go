@@ -16,6 +16,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/podranges"
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/group"
@@ -34,6 +35,8 @@ type Cache struct {
 	Bystanders cache.SharedIndexInformer
 	// Local shows the other pods that wait for a node and mount a claim, with only those claims.
 	Local cache.SharedIndexInformer
+	// Network shows the source's own addresses.
+	Network *Network
 
 	isProxy func(*corev1.Pod) bool
 }
@@ -54,9 +57,10 @@ func New(client kubernetes.Interface, profiles []string) *Cache {
 		}
 		return nil, nil
 	}})
-	relatives := newSiblings()
+	relatives, network := newSiblings(), newNetwork(client)
 	c := &Cache{
 		isProxy:    isProxy,
+		Network:    network,
 		Proxies:    &filtered{pods, isProxy},
 		Bystanders: &filtered{pods, isBystander},
 		Local:      &filtered{pods, WaitsLocally},
@@ -64,6 +68,7 @@ func New(client kubernetes.Interface, profiles []string) *Cache {
 		Informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(func(obj any) (any, error) {
 			if pod, ok := obj.(*corev1.Pod); ok {
 				if !isProxy(pod) && !isBystander(pod) {
+					network.add(podranges.OfPod(pod))
 					return identityOf(pod), nil
 				}
 				relatives.adopt(pod)

@@ -13,6 +13,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,6 +111,12 @@ func (c *Cluster) serve(r *call) (runtime.Object, error) {
 			return nil, err
 		}
 		return stored, c.bind(k, stored.(*corev1.Pod), binding)
+	case r.Subresource == "eviction":
+		eviction, err := decode(r.body, &policyv1.Eviction{})
+		if err != nil {
+			return nil, err
+		}
+		return stored, c.evict(k, stored.(*corev1.Pod), ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{}))
 	case r.Verb == "update", r.Verb == "patch":
 		edited, err := r.edited(stored)
 		if err != nil {

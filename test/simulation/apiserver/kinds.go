@@ -24,8 +24,9 @@ import (
 )
 
 var (
-	scheme = runtime.NewScheme()
-	codecs = serializer.NewCodecFactory(scheme)
+	// Scheme has every kind that has a type.
+	Scheme = runtime.NewScheme()
+	codecs = serializer.NewCodecFactory(Scheme)
 	// kinds are all that a cluster serves.
 	kinds = map[schema.GroupVersionResource]*kind{}
 )
@@ -39,9 +40,9 @@ type kind struct {
 }
 
 func init() {
-	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), metav1.AddMetaToScheme(scheme)))
-	for gvk := range scheme.AllKnownTypes() {
-		if (gvk.Version == "v1" || gvk.Group == v1alpha1.GroupVersion.Group) && scheme.Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List")) {
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(Scheme), v1alpha1.AddToScheme(Scheme), metav1.AddMetaToScheme(Scheme)))
+	for gvk := range Scheme.AllKnownTypes() {
+		if (gvk.Version == "v1" || gvk.Group == v1alpha1.GroupVersion.Group) && Scheme.Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List")) {
 			resource, _ := meta.UnsafeGuessKindToResource(gvk)
 			kinds[resource] = &kind{gvk, resource}
 		}
@@ -51,7 +52,7 @@ func init() {
 }
 
 func kindOf(object client.Object) *kind {
-	gvk, err := apiutil.GVKForObject(object, scheme)
+	gvk, err := apiutil.GVKForObject(object, Scheme)
 	utilruntime.Must(err)
 	resource, _ := meta.UnsafeGuessKindToResource(gvk)
 	return kinds[resource]
@@ -59,11 +60,11 @@ func kindOf(object client.Object) *kind {
 
 // isCustom reports whether the kind is served only as JSON.
 func (k *kind) isCustom() bool {
-	return k.Group == v1alpha1.GroupVersion.Group || !scheme.Recognizes(k.GroupVersionKind)
+	return k.Group == v1alpha1.GroupVersion.Group || !Scheme.Recognizes(k.GroupVersionKind)
 }
 
 func (k *kind) empty() client.Object {
-	if object, err := scheme.New(k.GroupVersionKind); err == nil {
+	if object, err := Scheme.New(k.GroupVersionKind); err == nil {
 		return object.(client.Object)
 	}
 	object := &unstructured.Unstructured{}
@@ -73,7 +74,7 @@ func (k *kind) empty() client.Object {
 
 func (k *kind) emptyList() client.ObjectList {
 	gvk := k.GroupVersion().WithKind(k.Kind + "List")
-	list, err := scheme.New(gvk)
+	list, err := Scheme.New(gvk)
 	if err != nil {
 		list = &unstructured.UnstructuredList{}
 	}

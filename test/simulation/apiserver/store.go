@@ -1,5 +1,5 @@
 // Package apiserver models the API servers of a fleet, in memory, for programs that run on the virtual time of
-// testing/synctest. It keeps versions, preconditions, finalizers, graceful deletion and watches. It has no
+// testing/synctest. It keeps versions, preconditions, finalizers, graceful deletion, evictions and watches. It has no
 // authorization and no validation, and no request fails: the lab has those.
 package apiserver
 

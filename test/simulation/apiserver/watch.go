@@ -37,16 +37,20 @@ func (c *Cluster) watch(r *call) (*http.Response, error) {
 		return failure(err)
 	}
 	w, format := &watcher{cluster: c, call: r, selects: selects, more: make(chan struct{}, 1)}, r.format()
-	if query := r.URL.Query(); query.Get("sendInitialEvents") == "true" {
+	query := r.URL.Query()
+	streamsList, version := query.Get("sendInitialEvents") == "true", query.Get("resourceVersion")
+	if streamsList || version == "" {
 		for _, object := range c.objects[r.kind] {
 			w.tell(nil, object, 0)
 		}
+	}
+	if streamsList {
 		end := r.kind.empty()
 		end.GetObjectKind().SetGroupVersionKind(r.kind.GroupVersionKind)
 		end.SetResourceVersion(strconv.FormatUint(c.network.version, 10))
 		end.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 		w.pending = append(w.pending, watch.Event{Type: watch.Bookmark, Object: end})
-	} else if from, _ := strconv.ParseUint(query.Get("resourceVersion"), 10, 64); from < c.changedAt[r.kind] {
+	} else if from, _ := strconv.ParseUint(version, 10, 64); version != "" && from < c.changedAt[r.kind] {
 		return failure(apierrors.NewResourceExpired("no history is kept"))
 	}
 	ctx, cancel := context.WithCancel(r.Context())

@@ -17,7 +17,6 @@ import (
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	agent "outrigger.dev/outrigger/target"
-	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/test/simulation/apiserver"
 )
 
@@ -28,7 +27,8 @@ type target struct {
 	*apiserver.Cluster
 	w *world
 	// declared is its Target in the source.
-	declared *v1alpha1.ClusterTarget
+	declared  *v1alpha1.ClusterTarget
+	stopAgent func()
 	// rejects says that its kubelets fail every pod.
 	rejects bool
 	cloud   cloud
@@ -61,10 +61,14 @@ func newTarget(w *world, name string) *target {
 	for _, role := range []string{"outrigger-source", "outrigger-source-reader"} {
 		apiserver.Create(t.Cluster, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: role}})
 	}
-	w.start(t.Cluster, w.connect, func(ctx context.Context, cluster *operator.Cluster) error {
-		return agent.RunAgentIn(ctx, cluster, flags, classes.Policy{})
-	})
+	t.startAgent()
 	return t
+}
+
+func (t *target) startAgent() {
+	t.stopAgent = t.w.start(t.Cluster, t.w.connect, func(ctx context.Context, cluster *operator.Cluster) error {
+		return agent.RunAgentIn(ctx, cluster, agent.AgentOptions{Flags: flags, WebhookAddr: "0"})
+	})
 }
 
 func (t *target) cannotGrow() {
@@ -187,6 +191,7 @@ func (t *target) bind(pod *corev1.Pod) {
 	}
 	apiserver.Edit(t.Cluster, pod, func(pod *corev1.Pod) {
 		pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now().Rfc3339Copy())
+		podstatus.Set(&pod.Status, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}, time.Now())
 	})
 }
 

@@ -229,6 +229,15 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              podRanges:
+                description: PodRanges are those in which the cluster's pods have
+                  had addresses.
+                items:
+                  maxLength: 43
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               pools:
                 description: Pools groups like nodes. A pool with no nodes is one
                   that was seen before.
@@ -334,6 +343,14 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              protects:
+                description: Protects says that the cluster takes copies of NetworkPolicies
+                  and PodDisruptionBudgets, and that the agent asks before an eviction.
+                type: boolean
+              publicNodes:
+                description: PublicNodes says that a node has an external address,
+                  so that a node port may be open to anyone.
+                type: boolean
               publishingNamespaces:
                 description: |-
                   PublishingNamespaces have a published copy, which its source must look after

@@ -233,6 +233,14 @@ spec:
                     ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
                 - message: each key must be that of a label, such as team or example.com/team
                   rule: '!has(self.matchLabels) || self.matchLabels.all(key, key.matches(''^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$''))'
+              podNetwork:
+                description: |-
+                  PodNetwork says whether the source's pods can reach the pods there. The default is
+                  Shared, unless its pod ranges overlap those of the source or of another target.
+                enum:
+                - Shared
+                - Separate
+                type: string
               podPatch:
                 description: PodPatch adapts each new pod to the cluster.
                 properties:
@@ -486,7 +494,7 @@ spec:
               conditions:
                 description: |-
                   Conditions holds Ready, which says why a target takes no pods, RejectsPods while it is tried last,
-                  and RegexpIgnored while excludedLabelsRegexp is too costly to use.
+                  PodRangesOverlap while that makes its pod network Separate, and RegexpIgnored while excludedLabelsRegexp is too costly to use.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -549,6 +557,13 @@ spec:
               nodeName:
                 description: NodeName is the name of the virtual node.
                 type: string
+              podRanges:
+                description: PodRanges are those in which its pods have had addresses.
+                items:
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               poolsAtZero:
                 description: PoolsAtZero describes the pools, declared or remembered,
                   that have no node.

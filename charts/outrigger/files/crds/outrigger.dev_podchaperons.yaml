@@ -84,6 +84,22 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              evictionRefusal:
+                description: EvictionRefusal is the source's no to the eviction in
+                  the status. Its yes is a Stop.
+                properties:
+                  id:
+                    description: ID is that of the request.
+                    maxLength: 64
+                    type: string
+                  message:
+                    description: Message is in the words of the source's API server.
+                    maxLength: 1024
+                    type: string
+                required:
+                - id
+                - message
+                type: object
               gang:
                 description: Gang is the PodGroup that the pod belongs to. The agent
                   makes a copy of it.
@@ -339,6 +355,14 @@ spec:
                 description: Release is the UID of the one held pod that may be scheduled.
                 maxLength: 64
                 type: string
+              replicas:
+                default: 1
+                description: Replicas is always 1. A PodDisruptionBudget needs it
+                  of each pod's controller.
+                enum:
+                - 1
+                format: int32
+                type: integer
               revision:
                 description: Revision tells the states of the proxy pod apart that
                   make a difference here.
@@ -401,6 +425,10 @@ spec:
                   so that one that is malformed is refused alone, and spoils no list.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              underNetworkPolicies:
+                description: UnderNetworkPolicies gives the pod the label by which
+                  the copies of NetworkPolicies select it.
+                type: boolean
               update:
                 description: Update holds the parts of the pod that can change, once
                   any has.
@@ -527,6 +555,27 @@ spec:
                 maxItems: 24
                 type: array
                 x-kubernetes-list-type: atomic
+              eviction:
+                description: Eviction asks the source for a permit to evict a pod
+                  that is under its disruption budget.
+                properties:
+                  gracePeriodSeconds:
+                    description: GracePeriodSeconds is the eviction's, if it has one.
+                    format: int64
+                    type: integer
+                  id:
+                    description: ID tells it from the last.
+                    maxLength: 64
+                    type: string
+                  time:
+                    description: Time is when it was made. The agent takes it back
+                      after half a minute.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - time
+                type: object
               message:
                 description: |-
                   Message is the cause of the phase, in the words of the scheduler or the
@@ -655,4 +704,7 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

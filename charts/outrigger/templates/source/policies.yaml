@@ -46,7 +46,7 @@ spec:
         resources: [pods]
   validations:
     - expression: >-
-        object.metadata.?annotations['outrigger.dev/elected'].hasValue() || params.metadata.?annotations['outrigger.dev/volume'].orValue('') == 'Shared' ||
+        object.metadata.?annotations['outrigger.dev/elected'].hasValue() || params.metadata.?annotations['outrigger.dev/volume'].orValue('') in ['Shared', 'PerCluster'] ||
         !object.spec.?volumes.orValue([]).exists(v, v.?persistentVolumeClaim.claimName.orValue('') == params.metadata.name)
       messageExpression: >-
         'the data of claim ' + params.metadata.name + ' is in another cluster, behind ' + params.metadata.annotations['outrigger.dev/volume-node'] +
@@ -78,4 +78,5 @@ spec:
       message: the proxy may write only the stand-ins for volumes in targets
       reason: Forbidden
 {{ include "outrigger.enforce" (list . "outrigger-stand-in") }}
+{{ include "outrigger.slicesPolicy" (list . "proxy") }}
 {{- end }}

@@ -84,13 +84,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch]
-  # What does not follow, and gets an event.
-  - apiGroups: [networking.k8s.io]
-    resources: [networkpolicies]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
+  # An exposed Service leads to its entries, and an offered one is read. A policy keeps the proxy to writing its own slices.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, delete]
   # The kubelet API checks its callers.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

@@ -6,5 +6,5 @@
 {{- if (.Values.target.copyClasses).runtimeClasses }}
 {{- $args = append $args "--copy-runtime-classes" }}
 {{- end }}
-{{ include "outrigger.workload" (dict "root" . "component" "agent" "values" .Values.target "args" $args) }}
+{{ include "outrigger.workload" (dict "root" . "component" "agent" "values" .Values.target "args" $args "ports" (list (dict "name" "webhook" "containerPort" 9443))) }}
 {{- end }}

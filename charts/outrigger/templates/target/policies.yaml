@@ -21,6 +21,12 @@ spec:
       message: a source may write only the copies that follow its pods, which have the label outrigger.dev/source-id
       reason: Forbidden
     - expression: >-
+        object == null || !(request.resource.resource in ['networkpolicies', 'poddisruptionbudgets']) ||
+        dyn(object.spec)[?(request.resource.resource == 'networkpolicies' ? 'podSelector' : 'selector')].?matchLabels['outrigger.dev/source-id'].orValue('') ==
+        object.metadata.?labels['outrigger.dev/source-id'].orValue('none')
+      message: a source's NetworkPolicy or PodDisruptionBudget may select only its own delegates, by the label outrigger.dev/source-id
+      reason: Forbidden
+    - expression: >-
         request.resource.resource != 'namespaces' || object == null ||
         object.metadata.labels.all(key, key.startsWith('outrigger.dev/source-') || key == 'kubernetes.io/metadata.name')
       message: a source may not label a namespace
@@ -54,7 +60,7 @@ spec:
         !authorizer.group('outrigger.dev').resource('podchaperons').namespace(request.namespace).check('create').allowed()
   validations:
     - expression: >-
-        dyn(object.spec).all(field, field in ['stop', 'withdraw'] || field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]) &&
+        dyn(object.spec).all(field, field in ['stop', 'withdraw', 'evictionRefusal'] || field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]) &&
         object.metadata.?labels == oldObject.metadata.?labels
       message: the namespace is closed, so a source may only stop its pods there
       reason: Forbidden
@@ -101,4 +107,5 @@ spec:
       message: the agent may change only the label outrigger.dev/enabled of a namespace
       reason: Forbidden
 {{ include "outrigger.enforce" (list . "outrigger-agent") }}
+{{ include "outrigger.slicesPolicy" (list . "agent") }}
 {{- end }}

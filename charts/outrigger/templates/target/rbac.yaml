@@ -9,10 +9,24 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize, pods/ephemeralcontainers, pods/status]
     verbs: [patch]
-  # It binds a pod whose author named a node.
+  # It binds a pod whose author named a node, and evicts one that is under this cluster's own budget too.
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction]
     verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [watch]
+  # The copy of an offered Service leads to its source. A policy in policies.yaml keeps the agent to its own slices.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [outrigger-agent]
+    verbs: [get, list, watch, update]
   # A policy in policies.yaml lets it delete only its copies.
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
@@ -109,6 +123,10 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [outrigger-agent-tls]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"strings"
 	"time"
 )
 
@@ -30,8 +31,9 @@ func issue(host string, now time.Time) (*pair, error) {
 	if err != nil {
 		return nil, err
 	}
+	service, _, _ := strings.Cut(host, ".")
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: serviceName},
+		Subject:               pkix.Name{CommonName: service},
 		DNSNames:              []string{host},
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              now.Add(lifetime),

@@ -1,4 +1,4 @@
-// Package certs keeps the webhook's serving certificate in a Secret, and the
+// Package certs keeps a webhook's serving certificate in a Secret, and the
 // API server's trust in it current. Every replica does so, and conditional
 // updates make them agree.
 package certs
@@ -27,13 +27,6 @@ import (
 	"outrigger.dev/outrigger/internal/names"
 )
 
-// The chart makes these.
-const (
-	serviceName       = "outrigger-webhook"
-	secretName        = names.WebhookSecret
-	configurationName = names.WebhookConfiguration
-)
-
 const (
 	syncTimeout = 10 * time.Second
 	minRetry    = 100 * time.Millisecond
@@ -44,6 +37,7 @@ const (
 type Options struct {
 	// Namespace holds the webhook's Service and Secret.
 	Namespace string
+	Webhook   names.Webhook
 }
 
 // Keeper holds the certificate that this replica serves.
@@ -51,6 +45,7 @@ type Keeper struct {
 	client    kubernetes.Interface
 	log       logr.Logger
 	namespace string
+	webhook   names.Webhook
 	host      string
 
 	inService atomic.Pointer[pair]
@@ -70,7 +65,8 @@ func Setup(mgr ctrl.Manager, opts Options) (*Keeper, error) {
 		client:    client,
 		log:       mgr.GetLogger().WithName("certs"),
 		namespace: opts.Namespace,
-		host:      serviceName + "." + opts.Namespace + ".svc",
+		webhook:   opts.Webhook,
+		host:      opts.Webhook.Service + "." + opts.Namespace + ".svc",
 	}
 	k.trusted.Store(&trust{})
 	return k, mgr.Add(k)
@@ -80,7 +76,7 @@ func Setup(mgr ctrl.Manager, opts Options) (*Keeper, error) {
 func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	p := k.inService.Load()
 	if p == nil {
-		return nil, fmt.Errorf("no certificate has been loaded from Secret %s/%s yet", k.namespace, secretName)
+		return nil, fmt.Errorf("no certificate has been loaded from Secret %s/%s yet", k.namespace, k.webhook.Secret)
 	}
 	return &p.Certificate, nil
 }
@@ -93,10 +89,10 @@ func (k *Keeper) Ready(*http.Request) error {
 	}
 	p := k.inService.Load()
 	if time.Now().After(p.Leaf.NotAfter) {
-		return fmt.Errorf("the certificate has expired, and Secret %s/%s has not been renewed", k.namespace, secretName)
+		return fmt.Errorf("the certificate has expired, and Secret %s/%s has not been renewed", k.namespace, k.webhook.Secret)
 	}
 	if !k.trusted.Load().covers(p) {
-		return fmt.Errorf("MutatingWebhookConfiguration %s does not trust the certificate yet", configurationName)
+		return fmt.Errorf("MutatingWebhookConfiguration %s does not trust the certificate yet", k.webhook.Configuration)
 	}
 	return nil
 }
@@ -110,10 +106,10 @@ func (k *Keeper) Start(ctx context.Context) error {
 	defer watches.Wait()
 	changed := make(chan struct{}, 1)
 	watches.Go(func() {
-		watch(ctx, k.client.CoreV1().RESTClient(), "secrets", k.namespace, secretName, &corev1.Secret{}, changed)
+		watch(ctx, k.client.CoreV1().RESTClient(), "secrets", k.namespace, k.webhook.Secret, &corev1.Secret{}, changed)
 	})
 	watches.Go(func() {
-		watch(ctx, k.client.AdmissionregistrationV1().RESTClient(), "mutatingwebhookconfigurations", "", configurationName,
+		watch(ctx, k.client.AdmissionregistrationV1().RESTClient(), "mutatingwebhookconfigurations", "", k.webhook.Configuration,
 			&admissionv1.MutatingWebhookConfiguration{}, changed)
 	})
 

@@ -24,12 +24,12 @@ func (k *Keeper) sync(ctx context.Context) (time.Duration, error) {
 	now := time.Now()
 
 	configurations := k.client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	configuration, err := configurations.Get(ctx, configurationName, metav1.GetOptions{})
+	configuration, err := configurations.Get(ctx, k.webhook.Configuration, metav1.GetOptions{})
 	if err != nil {
 		if apierrors.IsNotFound(err) {
 			k.trusted.Store(&trust{})
 		}
-		return 0, readError("MutatingWebhookConfiguration "+configurationName, err)
+		return 0, readError("MutatingWebhookConfiguration "+k.webhook.Configuration, err)
 	}
 	trusted := trustOf(configuration)
 	k.trusted.Store(&trusted)
@@ -44,7 +44,7 @@ func (k *Keeper) sync(ctx context.Context) (time.Duration, error) {
 			configuration.Webhooks[i].ClientConfig.CABundle = bundle
 		}
 		if configuration, err = configurations.Update(ctx, configuration, metav1.UpdateOptions{}); err != nil {
-			return 0, fmt.Errorf("update the CA bundle of MutatingWebhookConfiguration %s: %w", configurationName, err)
+			return 0, fmt.Errorf("update the CA bundle of MutatingWebhookConfiguration %s: %w", k.webhook.Configuration, err)
 		}
 	}
 	updated := trustOf(configuration)
@@ -55,9 +55,9 @@ func (k *Keeper) sync(ctx context.Context) (time.Duration, error) {
 
 func (k *Keeper) syncSecret(ctx context.Context, trusted trust, now time.Time) (keyring, error) {
 	secrets := k.client.CoreV1().Secrets(k.namespace)
-	secret, err := secrets.Get(ctx, secretName, metav1.GetOptions{})
+	secret, err := secrets.Get(ctx, k.webhook.Secret, metav1.GetOptions{})
 	if err != nil {
-		return keyring{}, readError("Secret "+k.namespace+"/"+secretName, err)
+		return keyring{}, readError("Secret "+k.namespace+"/"+k.webhook.Secret, err)
 	}
 	stored := decode(secret.Data, k.host, now)
 	ring, err := stored.next(k.host, k.inService.Load(), trusted, now)
@@ -69,7 +69,7 @@ func (k *Keeper) syncSecret(ctx context.Context, trusted trust, now time.Time) (
 	}
 	secret.Data = ring.encode()
 	if _, err := secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
-		return keyring{}, fmt.Errorf("update Secret %s/%s: %w", k.namespace, secretName, err)
+		return keyring{}, fmt.Errorf("update Secret %s/%s: %w", k.namespace, k.webhook.Secret, err)
 	}
 	if ring.newest != stored.newest {
 		k.log.Info("Issued a webhook certificate", "host", k.host, "expires", ring.newest.Leaf.NotAfter)

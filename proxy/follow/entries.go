@@ -1,0 +1,93 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/proxy/expose"
+	"outrigger.dev/outrigger/proxy/follow/exposure"
+)
+
+// A load balancer that has only a name is looked up again at the first of these intervals, or after a failure at the second.
+const lookupInterval, lookupRetry, lookupTimeout = 30 * time.Second, 5 * time.Second, 3 * time.Second
+
+// exposedBy returns the Services that need an entry in the target for a pod.
+func (o *Outpost) exposedBy(around *surroundings, pod *corev1.Pod) []*corev1.Service {
+	return slices.DeleteFunc(slices.Clone(around.exposed), func(service *corev1.Service) bool {
+		return !o.session.Member().NeedsEntries() || !copies.Selects(service, pod)
+	})
+}
+
+func (o *Outpost) entryOf(service *corev1.Service) (*corev1.Service, *copies.Refusal) {
+	t := o.terms()
+	entry, withheld := exposure.EntryOf(service, exposure.EntryTerms{Marks: o.session.Labels, Forbidden: !t.allowPublishing, Cloud: t.cloud, PrivateNodes: t.privateNodes})
+	if withheld != "" {
+		return nil, copies.Refuse("%s can have no entry there: %s", describe(service), withheld)
+	}
+	return entry, nil
+}
+
+// wantEntries adds an entry for each exposed Service that has a delegate. An offer alone gets none, as each can cost a load balancer.
+func (o *Outpost) wantEntries(w *wants, around *surroundings, pods []*corev1.Pod) {
+	users := map[*corev1.Service][]*corev1.Pod{}
+	for _, pod := range pods {
+		for _, service := range o.exposedBy(around, pod) {
+			users[service] = append(users[service], pod)
+		}
+	}
+	for service, pods := range users {
+		entry, refusal := o.entryOf(service)
+		if refusal != nil {
+			w.remarks = append(w.remarks, remark{service, pods, expose.ReasonNotExposed, refusal.Error()})
+			o.Exposer.Report(cache.MetaObjectToName(service), o.session.Node, expose.Entry{})
+			continue
+		}
+		ref, m := newMade(copies.Services, entry, service)
+		if u := (use{pods: pods, made: m, isEntry: true}); u.bound() || w.present[ref] != nil {
+			w.uses[ref] = u
+		}
+	}
+}
+
+// readEntry notes in a record where an entry, as the target has stored it, is reached.
+func readEntry(ctx context.Context, service *corev1.Service, stored *unstructured.Unstructured, r *record) error {
+	var there corev1.Service
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &there); err != nil {
+		return err
+	}
+	entry := &expose.Entry{OnNodes: there.Spec.Type == corev1.ServiceTypeNodePort, Lanes: map[string][]int32{}}
+	for _, port := range service.Spec.Ports {
+		entry.Lanes[port.Name] = exposure.LanesOf(&there, port)
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, ingress := range there.Status.LoadBalancer.Ingress {
+		if address, err := netip.ParseAddr(ingress.IP); err == nil {
+			entry.Addresses = append(entry.Addresses, address)
+			continue
+		}
+		// kube-proxy takes no names.
+		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", ingress.Hostname)
+		if err != nil {
+			r.reason, r.note, r.recheckAt = expose.ReasonNotExposed, fmt.Sprintf("the name of the entry's load balancer, %s, does not resolve yet", ingress.Hostname), time.Now().Add(lookupRetry)
+			return nil //nolint:nilerr // The addresses that were last reported stand meanwhile.
+		}
+		for _, address := range found {
+			entry.Addresses = append(entry.Addresses, address.Unmap())
+		}
+		r.recheckAt = time.Now().Add(lookupInterval)
+	}
+	slices.SortFunc(entry.Addresses, netip.Addr.Compare)
+	r.entry = entry
+	return nil
+}

@@ -1,0 +1,164 @@
+package eviction
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+)
+
+const (
+	// judgedAnnotation on an Eviction tells the chart's policy that the webhook has seen it.
+	judgedAnnotation = "outrigger.dev/judged"
+	// patience is how long an eviction waits for the source. The chart gives the webhook 10 s.
+	patience = 7 * time.Second
+)
+
+// Gate is the webhook for evictions.
+type Gate struct {
+	// Client has no cache, as a standby serves too.
+	Client    client.WithWatch
+	ClusterID types.UID
+}
+
+// Handle implements admission.Handler. Every refusal is a 429, on which kubectl and the autoscalers try again.
+func (g *Gate) Handle(ctx context.Context, request admission.Request) admission.Response {
+	var eviction policyv1.Eviction
+	if err := json.Unmarshal(request.Object.Raw, &eviction); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	options := ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{})
+	if ptr.Deref(request.DryRun, false) {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	if err := g.Admit(ctx, client.ObjectKey{Namespace: request.Namespace, Name: request.Name}, options); err != nil {
+		refusal := apierrors.NewTooManyRequests("Cannot evict pod: "+err.Error(), 0).ErrStatus
+		refusal.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: err.Error()}}
+		return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &refusal}}
+	}
+	judged := labels.Merge(eviction.Annotations, labels.Set{judgedAnnotation: "true"})
+	return admission.Patched("", webhook.JSONPatchOp{Operation: "add", Path: "/metadata/annotations", Value: judged})
+}
+
+// Admit returns nil if the API server may go on with an eviction. The source permits one by evicting the proxy pod, which
+// debits its budget and takes the pod out of its Services. It then stops the delegate, as it does for any deleted pod.
+func (g *Gate) Admit(ctx context.Context, name client.ObjectKey, options metav1.DeleteOptions) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var pod corev1.Pod
+	if err := g.Client.Get(ctx, name, &pod); err != nil || !atWork(&pod) || pod.Status.Phase == corev1.PodPending {
+		return client.IgnoreNotFound(err)
+	}
+	// The copy of the budget answers a dry run, and the API server a precondition that fails.
+	if len(options.DryRun) > 0 || options.Preconditions != nil && ptr.Deref(options.Preconditions.UID, pod.UID) != pod.UID {
+		return nil
+	}
+	var budgets policyv1.PodDisruptionBudgetList
+	if err := g.Client.List(ctx, &budgets, client.InNamespace(name.Namespace)); err != nil {
+		return err
+	}
+	s := standingOf(&pod, budgets.Items, g.ClusterID)
+	if !s.needsPermit {
+		return nil
+	}
+	var chaperon v1alpha1.PodChaperon
+	if err := g.Client.Get(ctx, name, &chaperon); err != nil || chaperon.Spec.Stop != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if err := s.ownRefusal(&pod); err != nil {
+		return err
+	}
+	err := g.obtainPermit(ctx, &chaperon, options.GracePeriodSeconds)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("its disruption budget is in the source %s, which has yet to answer. If that stays away, the budget lapses after ten minutes", chaperon.Spec.Source.ClusterName)
+	}
+	return err
+}
+
+// ownRefusal keeps the source from giving up a pod that this cluster would not let go.
+func (s standing) ownRefusal(pod *corev1.Pod) error {
+	switch {
+	case len(s.own) > 1:
+		return errors.New("it has more than one PodDisruptionBudget in this cluster")
+	case len(s.own) == 1 && s.own[0].Status.DisruptionsAllowed == 0 && podstatus.IsTrue(&pod.Status, corev1.PodReady):
+		return fmt.Errorf("it would violate the disruption budget %s of this cluster", s.own[0].Name)
+	default:
+		return nil
+	}
+}
+
+// obtainPermit returns nil once the pod is being deleted.
+func (g *Gate) obtainPermit(ctx context.Context, chaperon *v1alpha1.PodChaperon, gracePeriodSeconds *int64) error {
+	only := []client.ListOption{client.InNamespace(chaperon.Namespace), client.MatchingFields{metav1.ObjectNameField: chaperon.Name}}
+	pods, err := g.Client.Watch(ctx, &corev1.PodList{}, only...)
+	if err != nil {
+		return err
+	}
+	defer pods.Stop()
+	chaperons, err := g.Client.Watch(ctx, &v1alpha1.PodChaperonList{}, only...)
+	if err != nil {
+		return err
+	}
+	defer chaperons.Stop()
+	id, err := g.ask(ctx, client.ObjectKeyFromObject(chaperon), gracePeriodSeconds)
+	if err != nil {
+		return err
+	}
+	for {
+		var event watch.Event
+		select {
+		case event = <-pods.ResultChan():
+		case event = <-chaperons.ResultChan():
+		}
+		switch object := event.Object.(type) {
+		case *corev1.Pod:
+			if object.DeletionTimestamp != nil || event.Type == watch.Deleted {
+				return nil
+			}
+		case *v1alpha1.PodChaperon:
+			if refusal := object.Spec.EvictionRefusal; refusal != nil && refusal.ID == id {
+				return fmt.Errorf("the source %s refuses: %s", object.Spec.Source.ClusterName, refusal.Message)
+			}
+		default:
+			return errors.New("the wait for the source's answer was cut short")
+		}
+	}
+}
+
+// ask returns the ID of a request that is unanswered, which may be that of another eviction.
+func (g *Gate) ask(ctx context.Context, name client.ObjectKey, gracePeriodSeconds *int64) (id string, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		var chaperon v1alpha1.PodChaperon
+		if err := g.Client.Get(ctx, name, &chaperon); err != nil {
+			return err
+		}
+		if chaperon.AwaitsPermit() {
+			id = chaperon.Status.Eviction.ID
+			return nil
+		}
+		id = string(uuid.NewUUID())
+		chaperon.Status.Eviction = &v1alpha1.EvictionRequest{ID: id, Time: metav1.Now(), GracePeriodSeconds: gracePeriodSeconds}
+		return g.Client.Status().Update(ctx, &chaperon)
+	})
+	return id, err
+}
