@@ -143,8 +143,8 @@ e2e-workloads: build $(WORKLOAD_CONTROLLERS) ## Test with the real JobSet, Leade
 e2e-skew: bin/kubernetes-1.30 bin/kubernetes-1.34 build ## Test with older releases of Kubernetes
 	$(E2E_TEST) ./test/e2e/skew
 
-e2e-containers: bin/kubernetes-1.34 build bin/metrics-server ## Test with a real kubelet, the image and Helm; needs root
-	$(E2E_TEST) ./test/e2e/containers ./test/e2e/install
+e2e-containers: bin/kubernetes-1.34 build bin/metrics-server ## Test with real kubelets, kube-proxy, the image and Helm; needs root
+	$(E2E_TEST) ./test/e2e/containers ./test/e2e/traffic ./test/e2e/install
 
 SPECS      ?= \[Conformance\]
 SPEC_PROCS ?= 10

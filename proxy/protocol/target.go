@@ -102,7 +102,7 @@ func nextForClaimed(v View, claim *Claim, chaperon Chaperon) TargetStep {
 	case over(v.Pod):
 		return stop(v.Pod, chaperon)
 	case phase == v1alpha1.ChaperonBound && chaperon.AwaitsPermit():
-		return TargetStep{Action: Permit}
+		return TargetStep{Action: Permit, Confirm: true}
 	case phase == v1alpha1.ChaperonBound, chaperon.Spec.Withdraw:
 		return TargetStep{}
 	case v.Home.Draining, v.Home.Cordoned, v.Recalled == chaperon.Name:

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -51,8 +50,6 @@ const (
 	// kubeletPatience is how long the report of a binding waits for the kubelet's first
 	// word, so that one write serves for both.
 	kubeletPatience = 250 * time.Millisecond
-	// evictionRetry is as often as kubectl drain tries.
-	evictionRetry = 5 * time.Second
 )
 
 type reconciler struct {
@@ -188,9 +185,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		// no event to follow, so look again in any case.
 		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
 	}
-	if step.Action == Evict && apierrors.IsTooManyRequests(err) {
-		return ctrl.Result{RequeueAfter: evictionRetry}, nil
-	}
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -276,9 +270,6 @@ func (r *reconciler) take(ctx context.Context, v View, step Step) error {
 		return r.client.Delete(ctx, v.Pod, client.Preconditions{UID: &v.Pod.UID, ResourceVersion: &v.Pod.ResourceVersion})
 	case Delete:
 		return r.client.Delete(ctx, v.Pod, client.Preconditions{UID: &v.Pod.UID}, &client.DeleteOptions{GracePeriodSeconds: step.GracePeriodSeconds})
-	case Evict:
-		options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(v.Pod.UID)), GracePeriodSeconds: step.GracePeriodSeconds}
-		return r.strict.Pods(v.Pod.Namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: v.Pod.Namespace, Name: v.Pod.Name}, DeleteOptions: options})
 	case Rest:
 		return r.update(ctx, v)
 	}

@@ -50,8 +50,6 @@ const (
 	Withdraw Action = "Withdraw"
 	// Delete deletes the pod, if its UID is the same.
 	Delete Action = "Delete"
-	// Evict does the same if this cluster's own disruption budget allows.
-	Evict Action = "Evict"
 	// LetGo removes the finalizer, if the pod's UID is the same.
 	LetGo Action = "LetGo"
 )
@@ -63,7 +61,7 @@ type Step struct {
 	Status v1alpha1.PodChaperonStatus
 	// Annotations are set by Ungate.
 	Annotations map[string]string
-	// GracePeriodSeconds is for Delete and Evict. Nil is the pod's own.
+	// GracePeriodSeconds is for Delete. Nil is the pod's own.
 	GracePeriodSeconds *int64
 	// Confirm marks a step that rests on something being absent, which a cache
 	// cannot prove. It is taken only if a live view leads to it too.
@@ -150,7 +148,7 @@ func nextForDelegate(v View) Step {
 	status := bound(v.Chaperon, v.Pod, v.Now)
 	status.Warnings = withWarnings(v.Chaperon.Status.Warnings, v.Events)
 	if stop := v.Chaperon.Spec.Stop; stop != nil && !status.Phase.Final() && hastens(stop, v.Pod) {
-		return stopping(v, stop)
+		return Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
 	}
 	request, lapsesIn := standingRequest(v)
 	status.Eviction = request
@@ -163,16 +161,6 @@ func nextForDelegate(v View) Step {
 	status.Events = events
 	step := report(v, status)
 	step.RecheckIn = lapsesIn
-	return step
-}
-
-// stopping ends a delegate. The source's permit for an eviction does not override this cluster's own budget.
-func stopping(v View, stop *v1alpha1.Stop) Step {
-	step := Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}
-	forced := stop.GracePeriodSeconds != nil && *stop.GracePeriodSeconds == 0
-	if v.Chaperon.Status.Eviction != nil && v.Pod.Labels[v1alpha1.BudgetLabel] == v1alpha1.BudgetOfBoth && !forced {
-		step.Action = Evict
-	}
 	return step
 }
 

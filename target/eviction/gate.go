@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
 
@@ -85,44 +84,36 @@ func (g *Gate) Admit(ctx context.Context, name client.ObjectKey, options metav1.
 	if err := g.Client.Get(ctx, name, &chaperon); err != nil || chaperon.Spec.Stop != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := s.ownRefusal(&pod); err != nil {
+	refund, err := g.debitOwn(ctx, s.own, &pod)
+	if err != nil {
 		return err
 	}
-	err := g.obtainPermit(ctx, &chaperon, options.GracePeriodSeconds)
-	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("its disruption budget is in the source %s, which has yet to answer. If that stays away, the budget lapses after ten minutes", chaperon.Spec.Source.ClusterName)
-	}
-	return err
-}
-
-// ownRefusal keeps the source from giving up a pod that this cluster would not let go.
-func (s standing) ownRefusal(pod *corev1.Pod) error {
-	switch {
-	case len(s.own) > 1:
-		return errors.New("it has more than one PodDisruptionBudget in this cluster")
-	case len(s.own) == 1 && s.own[0].Status.DisruptionsAllowed == 0 && podstatus.IsTrue(&pod.Status, corev1.PodReady):
-		return fmt.Errorf("it would violate the disruption budget %s of this cluster", s.own[0].Name)
+	switch refusal, err := g.obtainPermit(ctx, &chaperon, options.GracePeriodSeconds); {
+	case refusal != nil:
+		return errors.Join(fmt.Errorf("its source cluster, %s, refuses: %s", chaperon.Spec.Source.ClusterName, refusal.Message), refund())
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("its source cluster, %s, has its disruption budget and has yet to answer. If that stays away, the budget lapses after ten minutes", chaperon.Spec.Source.ClusterName)
 	default:
-		return nil
+		return err
 	}
 }
 
-// obtainPermit returns nil once the pod is being deleted.
-func (g *Gate) obtainPermit(ctx context.Context, chaperon *v1alpha1.PodChaperon, gracePeriodSeconds *int64) error {
+// obtainPermit returns the source's refusal, or nil once the pod is being deleted.
+func (g *Gate) obtainPermit(ctx context.Context, chaperon *v1alpha1.PodChaperon, gracePeriodSeconds *int64) (*v1alpha1.EvictionRefusal, error) {
 	only := []client.ListOption{client.InNamespace(chaperon.Namespace), client.MatchingFields{metav1.ObjectNameField: chaperon.Name}}
 	pods, err := g.Client.Watch(ctx, &corev1.PodList{}, only...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer pods.Stop()
 	chaperons, err := g.Client.Watch(ctx, &v1alpha1.PodChaperonList{}, only...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer chaperons.Stop()
 	id, err := g.ask(ctx, client.ObjectKeyFromObject(chaperon), gracePeriodSeconds)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for {
 		var event watch.Event
@@ -133,14 +124,14 @@ func (g *Gate) obtainPermit(ctx context.Context, chaperon *v1alpha1.PodChaperon,
 		switch object := event.Object.(type) {
 		case *corev1.Pod:
 			if object.DeletionTimestamp != nil || event.Type == watch.Deleted {
-				return nil
+				return nil, nil
 			}
 		case *v1alpha1.PodChaperon:
 			if refusal := object.Spec.EvictionRefusal; refusal != nil && refusal.ID == id {
-				return fmt.Errorf("the source %s refuses: %s", object.Spec.Source.ClusterName, refusal.Message)
+				return refusal, nil
 			}
 		default:
-			return errors.New("the wait for the source's answer was cut short")
+			return nil, errors.New("the wait for the source's answer was cut short")
 		}
 	}
 }

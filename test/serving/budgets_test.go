@@ -30,6 +30,20 @@ func awaitAllowed(f *fixture.Fixture, cluster *lab.Cluster, want string) {
 	awaitOutput(f, cluster, want, "get", "poddisruptionbudgets", "--output", "jsonpath={..disruptionsAllowed}")
 }
 
+// awaitCounted waits until the disruption controller can count delegates. It learns of their controller's
+// kind up to 30 s after the lab has started, and looks at a budget again only when that changes.
+func awaitCounted(f *fixture.Fixture, cluster *lab.Cluster) {
+	f.Helper()
+	counted := &policyv1.PodDisruptionBudget{ObjectMeta: f.Meta("web")}
+	f.Await(cluster, counted, "is counted", func() error {
+		if counted.Status.ObservedGeneration == counted.Generation && counted.Status.DisruptionsAllowed > 0 {
+			return nil
+		}
+		f.Edit(cluster, counted, func() { counted.Annotations = map[string]string{"example.com/seen": counted.ResourceVersion} })
+		return fmt.Errorf("its status is %+v", counted.Status)
+	})
+}
+
 func evict(f *fixture.Fixture, cluster *lab.Cluster, pod *corev1.Pod, dryRun ...string) error {
 	return fixture.Evict(f.Ctx, cluster, pod, dryRun...)
 }
@@ -75,7 +89,7 @@ func TestDrainsInTwoTargetsAtOnceTakeDownOneReplica(t *testing.T) {
 	if left := len(delegatesIn(f, one)) + len(delegatesIn(f, two)); left != 5 || refused.Load() != 5 {
 		t.Fatalf("%d replicas are left, and %d evictions were refused, want 5 and 5", left, refused.Load())
 	}
-	wantRefused(f, evict(f, two, &delegatesIn(f, two)[0]), "the source source refuses", "The disruption budget web needs 5 healthy pods and has 5")
+	wantRefused(f, evict(f, two, &delegatesIn(f, two)[0]), "its source cluster, source, refuses", "The disruption budget web needs 5 healthy pods and has 5")
 
 	t.Log("The drains go on as replacements become Ready, which they can in one target only")
 	f.AddNode(two, f.DeviceShape(6))
@@ -130,15 +144,18 @@ func TestTargetsOwnBudgetHoldsToo(t *testing.T) {
 
 	t.Log("A pod under two budgets could not be evicted at all")
 	budget(f, one, "maxUnavailable: 1")
+	awaitCounted(f, one)
 	awaitAllowed(f, one, "0 1")
 	evicted := &delegatesIn(f, one)[0]
 	f.Must(client.IgnoreNotFound(evict(f, one, evicted)))
 	f.AwaitGone(one, evicted)
 
 	budget(f, f.Source, "maxUnavailable: 0")
+	awaitAllowed(f, f.Source, "0")
 	awaitDelegates(f, 3, 0)
 	awaitAllowed(f, one, "0 1")
-	wantRefused(f, evict(f, one, &delegatesIn(f, one)[0]), "the source source refuses")
+	wantRefused(f, evict(f, one, &delegatesIn(f, one)[0]), "its source cluster, source, refuses")
+	awaitAllowed(f, one, "0 1")
 }
 
 func TestBudgetCountsAPodInASelfTargetOnce(t *testing.T) {
@@ -151,6 +168,7 @@ func TestBudgetCountsAPodInASelfTargetOnce(t *testing.T) {
 			node := f.AddNode(f.Source, f.DeviceShape(3))
 			budget(f, f.Source, spec)
 			f.AwaitRollout(deploy(f, 3, fixture.OnlyInNamed("self")))
+			awaitCounted(f, f.Source)
 			awaitOutput(f, f.Source, "6", "get", "poddisruptionbudgets", "--output", "jsonpath={..currentHealthy}")
 			f.Kubectl("cordon", node.Name)
 			delegates := delegatesIn(f, f.Source)

@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"outrigger.dev/outrigger/test/lab"
 )
 
 // These are in a directory that only the namespaces see.
@@ -42,7 +45,7 @@ conf_dir = %q
 const cniConfig = `{
   "cniVersion": "1.0.0",
   "name": "pods",
-  "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}%s]
+  "plugins": [{"type": "bridge", "isDefaultGateway": true, "ipMasq": %t, "ipam": {"type": "host-local", "subnet": %q}}%s]
 }`
 
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
@@ -57,6 +60,8 @@ clusterDomain: %q
 
 featureGates: {KubeletInUserNamespace: true}
 enforceNodeAllocatable: []
+# Kubelets that share cgroups would remove each other's pods.
+cgroupsPerQOS: %t
 failCgroupV1: false
 makeIPTablesUtilChains: false
 healthzPort: 0
@@ -70,22 +75,22 @@ evictionHard: {memory.available: "0%%"}
 imageGCHighThresholdPercent: 100
 `
 
-func (n *Node) writeConfig() error {
-	if err := os.MkdirAll(filepath.Dir(cniFile), 0o700); err != nil {
+func (n *Node) writeConfig(context.Context) error {
+	if err := os.MkdirAll(n.path(filepath.Dir(cniFile)), 0o700); err != nil {
 		return err
 	}
 	admin := n.Cluster.Config
 	return errors.Join(
-		os.WriteFile(containerdFile, fmt.Appendf(nil, containerdConfig, pauseImage, n.options.snapshotter(), cniDir(), filepath.Dir(cniFile)), 0o600),
-		os.WriteFile(cniFile, fmt.Appendf(nil, cniConfig, podSubnet, n.options.morePlugins()), 0o600),
-		os.WriteFile(kubeletFile, fmt.Appendf(nil, kubeletConfig, Address, containerdSocket, authorityFile, n.Cluster.LogPath("pods"),
-			n.options.syncFrequency(), n.options.ClusterDNS, n.options.clusterDomain()), 0o600),
-		os.WriteFile(authorityFile, admin.CAData, 0o600),
+		os.WriteFile(n.path(containerdFile), fmt.Appendf(nil, containerdConfig, pauseImage, n.options.snapshotter(), cniDir(), filepath.Dir(cniFile)), 0o600),
+		os.WriteFile(n.path(cniFile), fmt.Appendf(nil, cniConfig, n.options.Apart, podSubnet, n.options.morePlugins()), 0o600),
+		os.WriteFile(n.path(kubeletFile), fmt.Appendf(nil, kubeletConfig, n.Address, containerdSocket, authorityFile, n.Cluster.LogPath("pods"),
+			n.options.syncFrequency(), n.options.ClusterDNS, n.options.clusterDomain(), !n.options.Apart), 0o600),
+		os.WriteFile(n.path(authorityFile), admin.CAData, 0o600),
 		clientcmd.WriteToFile(clientcmdapi.Config{
-			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: admin.Host, CertificateAuthority: authorityFile}},
+			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: n.server, TLSServerName: lab.APIServiceIP, CertificateAuthority: authorityFile}},
 			AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {Token: admin.BearerToken}},
 			Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 			CurrentContext: "lab",
-		}, kubeconfigFile),
+		}, n.path(kubeconfigFile)),
 	)
 }

@@ -23,7 +23,7 @@ const (
 
 // Import gives the node the images in an archive. It can pull none, having no way out.
 func (n *Node) Import(ctx context.Context, archive io.Reader) error {
-	cmd := ctr(ctx, "images", "import", "--snapshotter="+n.options.snapshotter(), "-")
+	cmd := n.ctr(ctx, "images", "import", "--snapshotter="+n.options.snapshotter(), "-")
 	cmd.Stdin = archive
 	_, err := output(cmd)
 	return err
@@ -72,6 +72,6 @@ func BusyboxFiles(ctx context.Context) (map[string]oci.File, error) {
 	return files, nil
 }
 
-func ctr(ctx context.Context, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, "ctr", append([]string{"--address=" + containerdSocket, "--namespace=k8s.io"}, args...)...)
+func (n *Node) ctr(ctx context.Context, args ...string) *exec.Cmd {
+	return n.command(ctx, "ctr", append([]string{"--address=" + containerdSocket, "--namespace=k8s.io"}, args...)...)
 }

@@ -24,7 +24,9 @@ func Check() error {
 		{"ctr", "containerd"},
 		{"runc", "runc"},
 		{"ip", "iproute2"},
+		{"iptables", "iptables"},
 		{"mount", "mount"},
+		{"nsenter", "util-linux"},
 	} {
 		if _, err := exec.LookPath(need.program); err != nil {
 			lacks = append(lacks, fmt.Sprintf("%s on the PATH: apt-get install %s", need.program, need.debian))

@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -11,7 +12,7 @@ import (
 
 // connect gives the node its address, and stands in for kube-proxy for the one Service that
 // in-cluster configuration needs.
-func (n *Node) connect() error {
+func (n *Node) connect(context.Context) error {
 	for _, address := range []string{Address, lab.APIServiceIP} {
 		if err := run("ip", "address", "add", address+"/32", "dev", "lo"); err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -24,10 +23,11 @@ import (
 const (
 	Containerd = "containerd"
 	Kubelet    = "kubelet"
+	KubeProxy  = "kube-proxy"
 )
 
 const (
-	// Address is the node's. Pods and the lab's processes can all reach it.
+	// Address is that of a node which is not Apart. Pods and the lab's processes can all reach it.
 	Address = "172.31.0.1"
 	// podSubnet is clear of those that the lab's simulated pods use.
 	podSubnet = "10.250.0.0/24"
@@ -39,9 +39,12 @@ var taint = corev1.Taint{Key: lab.PoolLabel, Value: pool, Effect: corev1.TaintEf
 
 // Node is a node that runs containers.
 type Node struct {
-	Name    string
-	Cluster *lab.Cluster
-	options Options
+	Name, Address string
+	Cluster       *lab.Cluster
+	options       Options
+	// machine is the PID that keeps its namespaces, or 0 if it has the lab's. From there, its API server is at server.
+	machine int
+	server  string
 }
 
 // Main is fixture.Main in the namespaces, with a real node in the cluster of that name.
@@ -73,36 +76,32 @@ func AddWith(ctx context.Context, cluster *lab.Cluster, options Options) (*Node,
 	if !isolated {
 		return nil, errors.New("a kubelet would change the host: call realnode.Isolate first")
 	}
-	if added.Swap(true) {
-		return nil, errors.New("a process can have only one real node")
+	if !options.Apart && added.Swap(true) {
+		return nil, errors.New("a process can have only one real node that is not Apart")
 	}
-	n := &Node{Name: cluster.Name + "-" + pool, Cluster: cluster, options: options}
-	if err := n.writeConfig(); err != nil {
-		return nil, err
+	n := &Node{Name: cluster.Name + "-" + pool, Address: Address, Cluster: cluster, options: options, server: cluster.Config.Host}
+	steps := []func(context.Context) error{n.connect, n.writeConfig, n.startContainerd, n.startKubelet}
+	if options.Apart {
+		steps = []func(context.Context) error{n.startMachine, n.writeConfig, n.startContainerd, n.startKubelet, n.startKubeProxy}
 	}
-	if err := n.connect(); err != nil {
-		return nil, err
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if err := n.startContainerd(ctx); err != nil {
-		return nil, err
-	}
-	return n, n.startKubelet(ctx)
+	return n, nil
 }
 
 func (n *Node) startContainerd(ctx context.Context) error {
-	path, err := exec.LookPath("env")
-	if err != nil {
-		return err
-	}
 	// Nothing listens there, so a pull fails at once and looks up no registry.
 	const closed = "http://127.0.0.1:1"
 	args := []string{"HTTPS_PROXY=" + closed, "HTTP_PROXY=" + closed, "NO_PROXY=", "no_proxy=", "containerd", "--config=" + containerdFile}
-	err = n.Cluster.StartComponent(ctx, Containerd, path, args, func(ctx context.Context) error {
+	err := n.start(ctx, Containerd, "env", args, func(ctx context.Context) error {
 		// ctr would wait long for a socket that a dead containerd never makes.
-		if _, err := os.Stat(containerdSocket); err != nil {
+		if _, err := os.Stat(n.path(containerdSocket)); err != nil {
 			return err
 		}
-		_, err := output(ctr(ctx, "version"))
+		_, err := output(n.ctr(ctx, "version"))
 		return err
 	})
 	if err != nil {
@@ -120,7 +119,7 @@ func (n *Node) startKubelet(ctx context.Context) error {
 		"--config=" + kubeletFile,
 		"--kubeconfig=" + kubeconfigFile,
 		"--hostname-override=" + n.Name,
-		"--node-ip=" + Address,
+		"--node-ip=" + n.Address,
 		fmt.Sprintf("--node-labels=%s=%s,%s=%s", lab.PoolLabel, pool, corev1.LabelTopologyRegion, n.Cluster.Region),
 		// Its collector counts a container that is about to start as dead, and would then drop the previous one with its log.
 		"--maximum-dead-containers-per-container=2",
@@ -128,7 +127,7 @@ func (n *Node) startKubelet(ctx context.Context) error {
 	if !n.options.Untainted {
 		args = append(args, "--register-with-taints="+taint.ToString())
 	}
-	return n.Cluster.StartComponent(ctx, Kubelet, path, args, n.checkSchedulable)
+	return n.start(ctx, Kubelet, path, args, n.checkSchedulable)
 }
 
 func (n *Node) checkSchedulable(ctx context.Context) error {

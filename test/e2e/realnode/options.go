@@ -19,6 +19,8 @@ type Options struct {
 	ClusterDNS string
 	// HostPorts makes a container's hostPort work, which needs iptables.
 	HostPorts bool
+	// Apart gives the node a machine of its own and kube-proxy, which need iptables. Each cluster can have one such node.
+	Apart bool
 }
 
 func (o Options) snapshotter() string {

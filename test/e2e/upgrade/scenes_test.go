@@ -6,9 +6,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
@@ -19,7 +22,7 @@ import (
 // Each scene sets something going under the release, and returns what shows, after the upgrade,
 // that it carries on.
 var scenes = []func(*fixture.Fixture) (carryOn func()){
-	podWithCopies, waitingCandidate, runningGang, cappedPolicy, tiedClaim, lostVolume, loadBalancers, changedDefaults, systemNamespace,
+	podWithCopies, waitingCandidate, runningGang, cappedPolicy, tiedClaim, lostVolume, loadBalancers, changedDefaults, systemNamespace, protectedPod,
 }
 
 func podWithCopies(f *fixture.Fixture) func() {
@@ -183,5 +186,29 @@ func systemNamespace(f *fixture.Fixture) func() {
 		f.Delete(f.Source, pod)
 		f.AwaitGone(target, delegate)
 		f.AwaitGone(f.Source, pod)
+	}
+}
+
+// protectedPod has a NetworkPolicy that would cut it off, and a budget.
+func protectedPod(f *fixture.Fixture) func() {
+	target, app := f.Targets[0], fixture.Labelled("app", "protected")
+	f.Apply(f.Source, `
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {matchLabels: {app: protected}}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: kept}, spec: {minAvailable: 2, selector: {matchLabels: {app: protected}}}}`)
+	pod := f.Submit("protected", app, fixture.OnlyIn(target))
+	old := f.AwaitRunningIn(pod, target)
+	return func() {
+		f.AwaitEvent(pod, "NotAppliedInTarget", "NetworkPolicy closed", "until you replace it")
+		delegate := f.AwaitRunningIn(f.Submit("protected-again", app, fixture.OnlyIn(target)), target)
+		var policies networkingv1.NetworkPolicyList
+		f.Must(target.Client.List(f.Ctx, &policies, client.InNamespace(f.Namespace)))
+		f.Await(target, old, "is under the budget", func() error { return fixture.Want(old.Labels[v1alpha1.BudgetLabel] != "", "not yet") })
+		if len(policies.Items) != 1 || !copies.Chooses(&policies.Items[0].Spec.PodSelector, delegate.Labels) || copies.Chooses(&policies.Items[0].Spec.PodSelector, old.Labels) {
+			f.Errorf("one policy must select the new pod, and not the old: %v", policies.Items)
+		}
+		if err := fixture.Evict(f.Ctx, target, old); !apierrors.IsTooManyRequests(err) {
+			f.Errorf("the old pod's eviction ended with %v, want 429", err)
+		}
 	}
 }

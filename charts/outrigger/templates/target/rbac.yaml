@@ -9,13 +9,17 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize, pods/ephemeralcontainers, pods/status]
     verbs: [patch]
-  # It binds a pod whose author named a node, and evicts one that is under this cluster's own budget too.
+  # It binds a pod whose author named a node.
   - apiGroups: [""]
-    resources: [pods/binding, pods/eviction]
+    resources: [pods/binding]
     verbs: [create]
+  # Before it asks a source for an eviction, it debits this cluster's own budget for that pod, if there is one.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [watch]
+    verbs: [get, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets/status]
+    verbs: [update]
   # The copy of an offered Service leads to its source. A policy in policies.yaml keeps the agent to its own slices.
   - apiGroups: [""]
     resources: [services]
