@@ -60,6 +60,8 @@ var (
 	}
 	mendLink = either(operate, "Mend the link to that target: see `kubectl outrigger status`. If it is gone for good, `kubectl outrigger unjoin` it.",
 		askPlatform+"mend the link to that target.")
+	findVolume = either(operate, "The pod can run only where its volume is. If that target was removed, join it again under the same name.",
+		"The pod can run only where its volume is. If that target was removed, ask your platform team to join it again.")
 	emptyTier = aboutPolicy("give each tier a targetSelector that matches a target")
 )
 
@@ -82,8 +84,6 @@ var adviceByCode = map[reason.Code]remedy{
 		"Make the group smaller, or ask your platform team to raise the limit of the pool that such pods use."),
 	reason.WouldStartInPart: forAnyone("Where only a part would start, free room for the rest, or wait: room is saved up for a group that has waited 10 minutes."),
 	reason.GroupGivenUp:     forAnyone("Its pods there were ended, as one could not be replaced within scaleUp.timeout. Their owner creates new ones after a pause."),
-	reason.Volume: either(operate, "The pod can run only where its volume is. If that target was removed, join it again under the same name.",
-		"The pod can run only where its volume is. If that target was removed, ask your platform team to join it again."),
 	reason.Cordoned: either(editNodes, "Run `kubectl uncordon` on that virtual node, or remove its taint, when its target may take pods again.",
 		"That target is cordoned or tainted. Ask your platform team when it will take pods again."),
 	reason.NoNodeMatch:     forAnyone("The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."),
@@ -125,6 +125,8 @@ var adviceByWords = []struct {
 	remedy
 }{
 	{"Insufficient", freeOrAdd},
+	{"PersistentVolumeClaims", forAnyone("A claim has no volume in that target, and no new node will help. See that its StorageClass exists there: the claim's copy has events that say more.")},
+	{v1alpha1.VolumeAnnotation + "=", forAnyone("Annotate the claim as that answer says.")},
 	{"exceeded quota", either(operate, "Raise that ResourceQuota in the target.", "Ask that target's administrator to raise that ResourceQuota.")},
 	{"ElasticQuota ", forAnyone("It starts there when other pods under that ElasticQuota end, or those that use the others' min. That target's administrator can raise the quota.")},
 	{"is not open to this source", forAnyone("Ask that target's administrator to open the namespace, with the command in its answer.")},
@@ -144,11 +146,17 @@ func adviceFor(why *reason.Explanation, may rights) (advice []string) {
 		give(either(operate, fmt.Sprintf("Run `kubectl outrigger join %s --cluster-label %s=VALUE`, or edit that target's spec.clusterLabels.", label.Target, label.Key),
 			fmt.Sprintf("Select %s in the annotation outrigger.dev/target-constraints, or ask your platform team to make it a cluster label of %s.", label.Key, label.Target)))
 	}
-	give(adviceByAwaits[why.Awaits])
+	// An autoscaler cannot help a pod that waits for a volume.
+	if !strings.Contains(why.At(why.Place).Words, "PersistentVolumeClaims") {
+		give(adviceByAwaits[why.Awaits])
+	}
 	if why.Group != nil && why.Group.Spared == reason.WouldFail {
 		give(forAnyone("Give the Job a podFailurePolicy that ignores DisruptionTarget, so that the group can start again in another target."))
 	}
 	for _, answer := range append([]reason.Answer{{Reason: reason.Reason{Words: why.Words}}}, causesOf(why)...) {
+		if answer.Code == reason.Volume && !strings.Contains(answer.Words, v1alpha1.VolumeAnnotation+"=") {
+			give(findVolume)
+		}
 		give(adviceByCode[answer.Code])
 		give(adviceByExclusion[answer.Code])
 		for _, known := range adviceByWords {

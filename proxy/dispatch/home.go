@@ -30,8 +30,11 @@ func (d *Dispatcher) homeOf(pod *corev1.Pod, now time.Time) protocol.Home {
 	home := homeFrom(target, node, namespace, d.DrainTimeout, now)
 	home.Cordoned = node != nil && protocol.Pending(pod) && virtualnode.Cordoned(node, pod) != ""
 	if target != nil && target.NeedsEntries() {
-		home.Unroutable, home.Unexposed = d.Follower.Exposer.Standing(pod, claim.Node)
-		home.Unroutable = home.Unroutable || target.Separate()
+		exposed, lacking := d.Follower.Exposer.Standing(pod, claim.Node)
+		// A Service that has just been exposed goes on by its pods' own addresses, until its entry has one.
+		if target.Separate() || exposed && (lacking == "" || pod.Status.PodIP == "") {
+			home.Unroutable, home.Unexposed = true, lacking
+		}
 	}
 	return home
 }

@@ -28,7 +28,8 @@ func (d *Dispatcher) permit(ctx context.Context, l *lane, pod *corev1.Pod, chape
 	}
 	err := d.evict(ctx, pod, grace)
 	refusal, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsNotFound(err) || !apierrors.IsTooManyRequests(err) && !apierror.IsRefusal(err) {
+	refused := apierrors.IsTooManyRequests(err) || apierror.IsRefusal(err) && !apierrors.IsNotFound(err)
+	if !answered || !refused {
 		return err
 	}
 	words := refusal.Error()

@@ -99,7 +99,7 @@ func New(options Options) (*Exposer, error) {
 		AddFunc: e.serviceSeen, DeleteFunc: e.serviceSeen, UpdateFunc: func(before, after any) { e.serviceSeen(before); e.serviceSeen(after) },
 	})
 	_, slicesErr := ours.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: e.sliceCame, DeleteFunc: e.sliceSeen, UpdateFunc: func(_, after any) { e.sliceSeen(after) },
+		AddFunc: e.sliceCameOrWent, DeleteFunc: e.sliceCameOrWent, UpdateFunc: func(_, after any) { e.sliceSeen(after) },
 	})
 	options.State.Observe(func(c *state.Change) {
 		if c.Before != c.After {
@@ -146,10 +146,10 @@ func (e *Exposer) sliceSeen(obj any) {
 	e.queue.Add(ServiceOf(lastKnown[*discoveryv1.EndpointSlice](obj)))
 }
 
-// sliceCame lets the pods become Ready that have waited for it.
-func (e *Exposer) sliceCame(obj any) {
+// sliceCameOrWent also revisits the pods, which are Ready only while they have one.
+func (e *Exposer) sliceCameOrWent(obj any) {
 	e.sliceSeen(obj)
-	if service := e.service(ServiceOf(obj.(*discoveryv1.EndpointSlice))); service != nil {
+	if service := e.service(ServiceOf(lastKnown[*discoveryv1.EndpointSlice](obj))); service != nil {
 		e.revisitPods(service)
 	}
 }
@@ -181,8 +181,9 @@ func (e *Exposer) Standing(pod *corev1.Pod, node string) (exposed bool, lacking 
 		if !copies.Selects(service, pod) {
 			continue
 		}
-		if exposed = true; len(behind(e.slicesOf(cache.MetaObjectToName(service)), node)) == 0 {
-			lacking = max(lacking, service.Name)
+		exposed = true
+		if len(behind(e.slicesOf(cache.MetaObjectToName(service)), node)) == 0 {
+			lacking = max(lacking, service.Name) // The same one each time, so that the pod's status stays as it is.
 		}
 	}
 	return exposed, lacking
@@ -263,9 +264,10 @@ func (e *Exposer) backendsOf(service *corev1.Service, existing []*discoveryv1.En
 			wasReady = wasReady || slices.ContainsFunc(slice.Endpoints, func(endpoint discoveryv1.Endpoint) bool { return ptr.Deref(endpoint.Conditions.Ready, true) })
 		}
 		b := &backend{node: node, entry: ptr.Deref(k.entry, stored), replicas: pods, doubtful: target != nil && !target.FailingSince.IsZero()}
+		k.readySince = cmp.Or(k.readySince, now)
 		if _, ready := b.serving(service); len(ready) == 0 {
 			k.readySince = time.Time{}
-		} else if k.readySince = cmp.Or(k.readySince, now); !wasReady && now.Before(k.readySince.Add(warmUp)) {
+		} else if !wasReady && now.Before(k.readySince.Add(warmUp)) {
 			b.doubtful = true
 			e.queue.AddAfter(name, k.readySince.Add(warmUp).Sub(now))
 		}

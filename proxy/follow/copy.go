@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/follow/exposure"
@@ -124,6 +125,10 @@ func (o *Outpost) ensure(ctx context.Context, s *site, ref copies.Ref, u use) (r
 		err = o.write(ctx, ref, original, u, &r)
 	}
 	if refusal := copies.RefusalOf(ref, err); refusal != nil {
+		// No offer has been made in an offered Service's namespace, to find that out first.
+		if u.made != nil && u.made.surveyed && apierrors.IsForbidden(err) && o.isClosed(ctx, ref.Namespace) {
+			refusal = copies.Refuse("%s", opening.Closed(ref.Namespace))
+		}
 		r.refuse(reasonNotCopied, refusal)
 		r.recheckAt, err = now.Add(unwatchedInterval), nil
 	}
@@ -185,7 +190,8 @@ func (o *Outpost) write(ctx context.Context, ref copies.Ref, original *unstructu
 	if err != nil {
 		return err
 	}
-	if r.ours, r.copy = true, stored.GetResourceVersion(); u.isEntry {
+	r.ours, r.copy = true, stored.GetResourceVersion()
+	if u.isEntry {
 		return readEntry(ctx, u.made.from.(*corev1.Service), stored, r)
 	}
 	return nil
@@ -231,6 +237,9 @@ func (o *Outpost) plan(ref copies.Ref, original, existing *unstructured.Unstruct
 	switch {
 	case original == nil || staysHome(original):
 		return exposure.Plan{}, nil
+	case u.isEntry && existing != nil:
+		entry, err := withLanesOf(existing, u.made)
+		return exposure.Plan{Object: entry, Internal: original.GetAnnotations()}, err
 	case u.made != nil:
 		replace := ref.Kind == copies.Services && existing != nil && exposure.Headless(existing) != exposure.Headless(original)
 		return exposure.Plan{Object: original, Internal: original.GetAnnotations(), Published: u.made.surveyed, Replace: replace}, nil

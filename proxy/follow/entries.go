@@ -2,6 +2,7 @@ package follow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -9,9 +10,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/proxy/expose"
@@ -35,6 +38,42 @@ func (o *Outpost) entryOf(service *corev1.Service) (*corev1.Service, *copies.Ref
 		return nil, copies.Refuse("%s can have no entry there: %s", describe(service), withheld)
 	}
 	return entry, nil
+}
+
+// vetEntry refuses a pod whose Service has no entry in the target, and would be denied one, as by a quota.
+func (o *Outpost) vetEntry(ctx context.Context, s *site, service *corev1.Service) error {
+	entry, refusal := o.entryOf(service)
+	if refusal != nil {
+		return refusal
+	}
+	ref, m := newMade(copies.Services, entry, service)
+	if r, _ := s.record(ref); r.ours {
+		return nil
+	}
+	existing, err := get(ctx, o.clientFor(ref), ref.Name)
+	if err == nil && existing == nil {
+		var marks copies.Marks
+		if marks, err = o.marksFor(ctx, false); err == nil {
+			marks.Implied = entry.Annotations
+			_, err = o.clientFor(ref).Create(ctx, kinds[ref.Kind].copyOf(m.object, nil, marks, nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		}
+	}
+	if refusal := copies.RefusalOf(ref, client.IgnoreAlreadyExists(err)); refusal != nil {
+		return copies.Refuse("%s can have no entry there: %s", describe(service), refusal)
+	}
+	return client.IgnoreAlreadyExists(err)
+}
+
+// withLanesOf returns an entry in which each lane that the target already has keeps its port.
+func withLanesOf(existing *unstructured.Unstructured, m *made) (*unstructured.Unstructured, error) {
+	var entry, there corev1.Service
+	convert := runtime.DefaultUnstructuredConverter.FromUnstructured
+	if err := errors.Join(convert(m.object.Object, &entry), convert(existing.Object, &there)); err != nil {
+		return nil, err
+	}
+	exposure.KeepLanes(&entry, &there)
+	_, kept := newMade(copies.Services, &entry, m.from)
+	return kept.object, nil
 }
 
 // wantEntries adds an entry for each exposed Service that has a delegate. An offer alone gets none, as each can cost a load balancer.

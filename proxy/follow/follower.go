@@ -138,7 +138,8 @@ func (f *Follower) revisitAll(namespace string) {
 
 func (f *Follower) podChanged(before, after *state.Entry) {
 	if before == after || before != nil && after != nil && before.Claim == after.Claim && before.Offer == after.Offer && before.Pod.Spec.NodeName == after.Pod.Spec.NodeName &&
-		len(before.Pod.Spec.EphemeralContainers) == len(after.Pod.Spec.EphemeralContainers) && maps.Equal(before.Pod.Labels, after.Pod.Labels) {
+		len(before.Pod.Spec.EphemeralContainers) == len(after.Pod.Spec.EphemeralContainers) && maps.Equal(before.Pod.Labels, after.Pod.Labels) &&
+		(isReady(before.Pod) == isReady(after.Pod) || len(f.offered()) == 0) {
 		return
 	}
 	f.mu.RLock()

@@ -13,6 +13,9 @@ import (
 
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/toggle"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/follow/exposure"
 )
@@ -73,11 +76,8 @@ func (o *Outpost) calledIn(namespace string) []*corev1.Service {
 	})
 }
 
-// wantOffer adds the copy of an offered Service. One that has delegates of its own there leads to those instead.
+// wantOffer adds the copy of an offered Service.
 func (o *Outpost) wantOffer(ctx context.Context, w *wants, service *corev1.Service) error {
-	if len(w.uses[copies.Ref{Kind: copies.Services, Namespace: service.Namespace, Name: service.Name}].pods) > 0 {
-		return nil
-	}
 	informer := o.endpointSlices()
 	if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
 		return fmt.Errorf("listing the source's EndpointSlices: %w", ctx.Err())
@@ -101,16 +101,38 @@ func (o *Outpost) wantOffer(ctx context.Context, w *wants, service *corev1.Servi
 	return nil
 }
 
-// prepareOffers makes the names resolve before a pod's first container looks for them. The next pass mends what fails.
-func (o *Outpost) prepareOffers(ctx context.Context, pod *corev1.Pod) {
+// prepareOffers makes the names resolve before a pod's first container looks for them. It refuses a pod for which one would
+// lead to somebody else's Service. The next pass mends what fails otherwise.
+func (o *Outpost) prepareOffers(ctx context.Context, pod *corev1.Pod) error {
 	for _, service := range o.offeredTo(pod.Namespace) {
 		if !o.session.Member().Serves(service.Namespace) {
 			continue
 		}
 		s, ref := o.useSite(service.Namespace), copies.Ref{Kind: copies.Services, Namespace: service.Namespace, Name: service.Name}
 		w := &wants{uses: map[copies.Ref]use{}}
-		if r, _ := s.record(ref); !r.ours && o.wantOffer(ctx, w, service) == nil && len(w.uses) > 0 {
-			_, _ = o.ensure(ctx, s, ref, w.uses[ref])
+		if r, _ := s.record(ref); r.ours || o.wantOffer(ctx, w, service) != nil || len(w.uses) == 0 {
+			continue
+		}
+		r, err := o.ensure(ctx, s, ref, w.uses[ref])
+		if foreign := err == nil && !r.ours && r.refusal == nil; foreign && !toggle.On(service, v1alpha1.PerClusterAnnotation) {
+			return copies.Refuse("it has another Service named %s/%s than the one that is offered: rename one of them, or annotate the source's %s=true to use that cluster's",
+				service.Namespace, service.Name, v1alpha1.PerClusterAnnotation)
 		}
 	}
+	return nil
+}
+
+// offers reports whether a reference is to a Service that is offered.
+func (s *surroundings) offers(ref copies.Ref) bool {
+	return ref.Kind == copies.Services && slices.ContainsFunc(s.services, func(service *corev1.Service) bool { return service.Name == ref.Name && exposure.Offered(service) })
+}
+
+// leadsToDelegates reports whether an offered Service has pods of its own in the target that can answer, or that find each other by it.
+func leadsToDelegates(around *surroundings, service *corev1.Service, w *wants) bool {
+	ref := copies.Ref{Kind: copies.Services, Namespace: service.Namespace, Name: service.Name}
+	return slices.ContainsFunc(w.uses[ref].pods, func(pod *corev1.Pod) bool { return isReady(pod) || around.joinsMembers(ref, pod) })
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return podstatus.IsTrue(&pod.Status, corev1.PodReady)
 }

@@ -177,7 +177,9 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 		return nil, nil
 	}
 	around := o.surroundingsIn(pod.Namespace)
-	needs := slices.DeleteFunc(around.needs(pod), leadsToService)
+	needs := slices.DeleteFunc(around.needs(pod), func(ref copies.Ref) bool {
+		return leadsToService(ref) || around.offers(ref) && !around.joinsMembers(ref, pod)
+	})
 	s, records := o.useSite(pod.Namespace), make([]record, len(needs))
 	if err := o.prepareServing(ctx, s, around, pod); err != nil {
 		return nil, err
@@ -198,7 +200,9 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	o.prepareOffers(ctx, pod)
+	if err := o.prepareOffers(ctx, pod); err != nil {
+		return nil, err
+	}
 	for i, ref := range needs {
 		switch r := &records[i]; {
 		case kinds[ref.Kind].accessory && (r.refusal == nil || !around.joinsMembers(ref, pod)):
@@ -222,14 +226,14 @@ func (o *Outpost) Prepare(ctx context.Context, pod *corev1.Pod, chaperon *v1alph
 // prepareServing refuses a pod that its clients could not reach in the target, or that would be less protected there.
 func (o *Outpost) prepareServing(ctx context.Context, s *site, around *surroundings, pod *corev1.Pod) error {
 	for _, service := range o.exposedBy(around, pod) {
-		if _, refusal := o.entryOf(service); refusal != nil {
-			return refusal
+		if err := o.vetEntry(ctx, s, service); err != nil {
+			return err
 		}
 	}
 	if !around.protects(pod) {
 		return nil
 	}
-	p, err := o.protect(ctx, s, around, pod.Namespace, pod)
+	p, err := o.protect(ctx, s, pod.Namespace, pod)
 	if err == nil && p.refusals[pod] != nil {
 		return p.refusals[pod]
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,26 +46,37 @@ type guarded struct {
 	*corev1.Pod
 	// delegate has the labels that it gets there.
 	delegate labels.Set
+	// ownBudget is set if one of the target's own budgets selects it there.
+	ownBudget bool
 }
 
 // protect makes the protective copies in a namespace current. The offered pod may be nil.
-func (o *Outpost) protect(ctx context.Context, s *site, around *surroundings, namespace string, offered *corev1.Pod) (*protection, error) {
-	var own []*networkingv1.NetworkPolicy
-	pods := o.guardedIn(namespace, around, offered)
-	if o.terms().protects && slices.ContainsFunc(pods, func(pod guarded) bool { return len(around.policiesOf(pod.Pod)) > 0 }) {
-		var err error
-		if own, err = o.ownPolicies(ctx, s, namespace); err != nil {
-			return nil, err
+func (o *Outpost) protect(ctx context.Context, s *site, namespace string, offered *corev1.Pod) (*protection, error) {
+	// This request comes before the lock, so that the pods of a burst do not wait for each other's.
+	ownPolicies := sync.OnceValues(func() ([]*networkingv1.NetworkPolicy, error) { return o.ownPolicies(ctx, s, namespace) })
+	look := func() (around *surroundings, pods []guarded, own []*networkingv1.NetworkPolicy, err error) {
+		around = o.surroundingsIn(namespace)
+		pods = o.guardedIn(namespace, around, offered)
+		if o.terms().protects && slices.ContainsFunc(pods, func(pod guarded) bool { return len(around.policiesOf(pod.Pod)) > 0 }) {
+			own, err = ownPolicies()
 		}
+		return around, pods, own, err
 	}
-	// The copies depend on all the pods, so the last to write must be the last to have looked at those.
+	if _, _, _, err := look(); err != nil {
+		return nil, err
+	}
+	// The copies depend on all the pods and policies, so the last to write must be the last to have looked at those.
 	unlock, err := o.locks.lock(ctx, copies.Ref{Kind: copies.NetworkPolicies, Namespace: namespace})
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 	began := time.Now()
-	p := o.planProtection(o.guardedIn(namespace, around, offered), around, own, began)
+	around, pods, own, err := look()
+	if err != nil {
+		return nil, err
+	}
+	p := o.planProtection(pods, around, own, began)
 	for _, c := range p.copies {
 		if c.Kind == copies.Budgets {
 			o.queue.AddAfter(namespace, began.Truncate(copies.BudgetRenewal).Add(copies.BudgetRenewal).Sub(began))
@@ -74,17 +86,39 @@ func (o *Outpost) protect(ctx context.Context, s *site, around *surroundings, na
 			}
 		}
 		r, ensureErr := o.ensure(ctx, s, c.Ref, c.use)
-		if err = errors.Join(err, ensureErr); r.refusal != nil {
+		err = errors.Join(err, ensureErr)
+		if r.refusal != nil {
 			o.queue.AddAfter(namespace, unwatchedInterval)
 			p.refuse(c.pods, r.refusal, c.made.from, r.reason)
 		}
 	}
 	for ref, object := range o.removable(s) {
-		if err == nil && ref.Kind.Protective() && !slices.ContainsFunc(p.copies, func(c protective) bool { return c.Ref == ref }) {
+		switch {
+		case err != nil, !ref.Kind.Protective(), slices.ContainsFunc(p.copies, func(c protective) bool { return c.Ref == ref }):
+		case o.hasOriginal(ref, around) && o.State.Lingers(o.session.Node, namespace):
+			o.queue.AddAfter(namespace, lingeringInterval)
+		default:
 			err = o.remove(ctx, s, ref, object, began)
 		}
 	}
 	return p, err
+}
+
+// lingeringInterval is how often to see whether the delegates have stopped that outlive their proxy pods.
+const lingeringInterval = 2 * time.Second
+
+// hasOriginal reports whether a copy is that of a NetworkPolicy which the source still has.
+func (o *Outpost) hasOriginal(ref copies.Ref, around *surroundings) bool {
+	return ref.Kind == copies.NetworkPolicies && slices.ContainsFunc(around.policies, func(original *networkingv1.NetworkPolicy) bool {
+		return slices.ContainsFunc(append([]networkingv1.PolicyType{""}, original.Spec.PolicyTypes...), func(part networkingv1.PolicyType) bool {
+			return o.policyName(original, part) == ref.Name
+		})
+	})
+}
+
+// policyName names a policy's copy, or the part of it for one direction.
+func (o *Outpost) policyName(original *networkingv1.NetworkPolicy, part networkingv1.PolicyType) string {
+	return names.Derived(original.Name, o.session.Labels.String(), string(part))
 }
 
 // ownPolicies reads live, as a pod must not start on an old look at them. The watch tells of later changes.
@@ -113,10 +147,11 @@ func (o *Outpost) guardedIn(namespace string, around *surroundings, offered *cor
 	}
 	for _, pod := range slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !around.protects(pod) }) {
 		spec := v1alpha1.PodChaperonSpec{PodPatch: o.session.Member().Spec.PodPatch, UnderNetworkPolicies: true}
+		var ownBudget bool
 		if claim := protocol.ClaimOf(pod); claim != nil && claim.Node == o.session.Node && pod != offered {
 			view := o.State.View(cache.MetaObjectToName(pod), time.Time{})
 			if chaperon := view.Claimed(claim); chaperon != nil {
-				spec = chaperon.Spec
+				spec, ownBudget = chaperon.Spec, chaperon.Status.UnderOwnBudget
 			}
 		}
 		delegate := labels.Merge(pod.Labels, nil)
@@ -126,7 +161,7 @@ func (o *Outpost) guardedIn(namespace string, around *surroundings, offered *cor
 		if delegate = labels.Merge(delegate, o.session.Labels); spec.UnderNetworkPolicies {
 			delegate[v1alpha1.NetworkPoliciesLabel] = "true"
 		}
-		found = append(found, guarded{pod, delegate})
+		found = append(found, guarded{pod, delegate, ownBudget})
 	}
 	return found
 }
@@ -139,8 +174,8 @@ func (o *Outpost) planProtection(pods []guarded, around *surroundings, own []*ne
 		}
 	}
 	for _, budget := range around.budgets {
-		if selected := podsOf(p.selected(pods, budget, budget.Spec.Selector, o.terms().protects)); len(selected) > 0 {
-			p.add(copies.Budgets, budgetFor(budget, selected, o.session.Labels, now), budget, selected)
+		if selected := p.selected(pods, budget, budget.Spec.Selector, o.terms().protects); len(selected) > 0 {
+			p.add(copies.Budgets, budgetFor(budget, selected, o.session.Labels, now), budget, podsOf(selected))
 		}
 	}
 	for _, pod := range pods {
@@ -158,7 +193,12 @@ func (p *protection) selected(pods []guarded, original client.Object, selector *
 	for _, pod := range pods {
 		var cause string
 		switch _, isPolicy := original.(*networkingv1.NetworkPolicy); {
-		case err != nil, !parsed.Matches(labels.Set(pod.Labels)):
+		case err != nil:
+			continue
+		case !parsed.Matches(labels.Set(pod.Labels)):
+			if isPolicy && parsed.Matches(pod.delegate) {
+				p.refuse([]*corev1.Pod{pod.Pod}, copies.Refuse("%s would apply there, by a label of the Target's podPatch", describe(original)), original, reasonDiffers)
+			}
 			continue
 		case !targetProtects:
 			cause = "upgrade Outrigger there"
@@ -184,12 +224,15 @@ func (o *Outpost) planPolicy(p *protection, original *networkingv1.NetworkPolicy
 			return n.Name != metav1.NamespaceSystem && !o.session.Member().Serves(n.Name)
 		}),
 	}
+	if patch := o.session.Member().Spec.PodPatch; patch != nil {
+		terms.Patched = patch.Labels
+	}
 	for _, pod := range selected {
 		terms.Delegates = append(terms.Delegates, pod.delegate)
 	}
 	plan, pods := isolation.Of(original, terms), podsOf(selected)
 	add := func(spec networkingv1.NetworkPolicySpec, part networkingv1.PolicyType) {
-		name := names.Derived(original.Name, o.session.Labels.String(), string(part))
+		name := o.policyName(original, part)
 		p.add(copies.NetworkPolicies, &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: original.Namespace, Name: name}, Spec: spec}, original, pods)
 	}
 	// The rest comes first, so that those delegates are never without their rules.
@@ -203,18 +246,19 @@ func (o *Outpost) planPolicy(p *protection, original *networkingv1.NetworkPolicy
 			"%s allows no %s there for the pods that the cluster's own NetworkPolicy %s selects, as the two would add up: ask its administrator to allow what they need",
 			describe(original), strings.ToLower(string(yield.Direction)), yield.To)})
 	}
-	if add(plan.Copy, ""); plan.NamesPods {
+	add(plan.Copy, "")
+	if plan.NamesPods {
 		p.remarks = append(p.remarks, remark{original, pods, reasonPeersShut,
-			describe(original) + " admits, of the pods that it names, only those that run in the same target: add an ipBlock with the addresses of those in other clusters"})
+			describe(original) + " admits, of the pods that it names, only those that run in the same target: add an ipBlock with the addresses of those in other clusters or, for callers that come through an entry, of the target's own nodes"})
 	}
 }
 
 // budgetFor returns a budget that allows no more evictions in a target than the source's does in all.
-func budgetFor(original *policyv1.PodDisruptionBudget, pods []*corev1.Pod, marks labels.Set, now time.Time) *policyv1.PodDisruptionBudget {
+func budgetFor(original *policyv1.PodDisruptionBudget, pods []guarded, marks labels.Set, now time.Time) *policyv1.PodDisruptionBudget {
 	needed := max(original.Status.ExpectedPods, int32(len(pods)))
 	if allowed := original.Status.DisruptionsAllowed; allowed > 0 && original.Status.ObservedGeneration == original.Generation {
-		ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil || !podstatus.IsTrue(&pod.Status, corev1.PodReady)
+		ready := slices.DeleteFunc(slices.Clone(pods), func(pod guarded) bool {
+			return pod.ownBudget || pod.DeletionTimestamp != nil || !podstatus.IsTrue(&pod.Status, corev1.PodReady)
 		})
 		needed = max(0, int32(len(ready))-allowed)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/proxy/expose"
 	"outrigger.dev/outrigger/proxy/protocol"
 )
 
@@ -39,6 +40,9 @@ func (o *Outpost) wantsOf(ctx context.Context, s *site, pods []*corev1.Pod, arou
 	}
 	o.wantEntries(w, around, pods)
 	for _, service := range called {
+		if leadsToDelegates(around, service, w) {
+			continue
+		}
 		if err := o.wantOffer(ctx, w, service); err != nil {
 			return nil, err
 		}
@@ -69,7 +73,7 @@ func (o *Outpost) sync(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	p, err := o.protect(ctx, s, around, namespace, nil)
+	p, err := o.protect(ctx, s, namespace, nil)
 	if p != nil {
 		w.remarks = append(w.remarks, p.remarks...)
 		for pod := range p.refusals {
@@ -113,6 +117,9 @@ func (o *Outpost) ensureAll(ctx context.Context, s *site, uses map[copies.Ref]us
 			group.Go(func() error {
 				u.backends = backends
 				r, err := o.ensure(ctx, s, ref, u)
+				if u.isEntry && err == nil && !r.ours {
+					r.entry = &expose.Entry{} // The ports of an earlier one may be another Service's by now.
+				}
 				if r.entry != nil {
 					o.Exposer.Report(cache.MetaObjectToName(u.made.from), o.session.Node, *r.entry)
 				}

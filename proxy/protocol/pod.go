@@ -188,17 +188,17 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 }
 
 // asReached returns a delegate's status as clients in the source would find it. No Service lists a pod that has no address, and
-// no rollout or budget counts on a new one that its Service cannot reach.
+// no rollout or budget counts on one that its Service cannot reach.
 func asReached(v View, delegate *corev1.PodStatus) *corev1.PodStatus {
 	if !v.Home.Unroutable {
 		return delegate
 	}
 	reached := delegate.DeepCopy()
 	reached.PodIP, reached.PodIPs = "", nil
-	if ready := podstatus.Condition(reached, corev1.PodReady); v.Home.Unexposed != "" && podstatus.IsTrue(reached, corev1.PodReady) && !podstatus.IsTrue(&v.Pod.Status, corev1.PodReady) {
+	if ready := podstatus.Condition(reached, corev1.PodReady); v.Home.Unexposed != "" && podstatus.IsTrue(reached, corev1.PodReady) {
 		*ready = corev1.PodCondition{
 			Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: ReasonEntryPending,
-			Message: "the entry of Service " + v.Home.Unexposed + " behind " + v.Pod.Spec.NodeName + " has no address yet",
+			Message: "the entry of Service " + v.Home.Unexposed + " behind " + v.Pod.Spec.NodeName + " has no address",
 		}
 	}
 	return reached

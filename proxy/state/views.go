@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/protocol"
@@ -148,6 +149,16 @@ func (s *State) NamespacesWithChaperons(node string) []string {
 		namespaces.Insert(name.Namespace)
 	}
 	return namespaces.UnsortedList()
+}
+
+// Lingers reports whether a target still runs a delegate in a namespace whose proxy pod has ended or gone.
+func (s *State) Lingers(node, namespace string) bool {
+	return len(s.namesWhere(func(r *record) bool {
+		return slices.ContainsFunc(r.chaperons, func(c protocol.Chaperon) bool {
+			runs := c.Status.NodeName != "" && (c.Status.PodStatus == nil || !podstatus.Terminal(c.Status.PodStatus))
+			return c.Node == node && c.Namespace == namespace && runs && (r.entry == nil || r.uid != c.Spec.Source.PodUID)
+		})
+	})) > 0
 }
 
 // Orphans returns the pod names that have a chaperon, and no pod that has or wants a place.

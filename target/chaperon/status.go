@@ -102,7 +102,7 @@ func bound(chaperon *v1alpha1.PodChaperon, pod *corev1.Pod, now time.Time) v1alp
 	if podstatus.Terminal(outcome) {
 		status.Phase = v1alpha1.ChaperonFinished
 	} else {
-		status.StopsBy = pod.DeletionTimestamp
+		status.StopsBy, status.UnderOwnBudget = pod.DeletionTimestamp, pod.Labels[v1alpha1.BudgetLabel] == v1alpha1.BudgetOfBoth
 	}
 	return status
 }

@@ -65,8 +65,11 @@ func (g *Gate) Admit(ctx context.Context, name client.ObjectKey, options metav1.
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var pod corev1.Pod
-	if err := g.Client.Get(ctx, name, &pod); err != nil || !atWork(&pod) || pod.Status.Phase == corev1.PodPending {
+	if err := g.Client.Get(ctx, name, &pod); err != nil {
 		return client.IgnoreNotFound(err)
+	}
+	if !atWork(&pod) || pod.Status.Phase == corev1.PodPending {
+		return nil
 	}
 	// The copy of the budget answers a dry run, and the API server a precondition that fails.
 	if len(options.DryRun) > 0 || options.Preconditions != nil && ptr.Deref(options.Preconditions.UID, pod.UID) != pod.UID {
@@ -81,8 +84,11 @@ func (g *Gate) Admit(ctx context.Context, name client.ObjectKey, options metav1.
 		return nil
 	}
 	var chaperon v1alpha1.PodChaperon
-	if err := g.Client.Get(ctx, name, &chaperon); err != nil || chaperon.Spec.Stop != nil {
+	if err := g.Client.Get(ctx, name, &chaperon); err != nil {
 		return client.IgnoreNotFound(err)
+	}
+	if chaperon.Spec.Stop != nil {
+		return nil
 	}
 	refund, err := g.debitOwn(ctx, s.own, &pod)
 	if err != nil {
@@ -93,22 +99,26 @@ func (g *Gate) Admit(ctx context.Context, name client.ObjectKey, options metav1.
 		return errors.Join(fmt.Errorf("its source cluster, %s, refuses: %s", chaperon.Spec.Source.ClusterName, refusal.Message), refund())
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("its source cluster, %s, has its disruption budget and has yet to answer. If that stays away, the budget lapses after ten minutes", chaperon.Spec.Source.ClusterName)
+	case errors.Is(err, errNotAsked):
+		return errors.Join(err, refund())
 	default:
 		return err
 	}
 }
+
+var errNotAsked = errors.New("its source cluster could not be asked")
 
 // obtainPermit returns the source's refusal, or nil once the pod is being deleted.
 func (g *Gate) obtainPermit(ctx context.Context, chaperon *v1alpha1.PodChaperon, gracePeriodSeconds *int64) (*v1alpha1.EvictionRefusal, error) {
 	only := []client.ListOption{client.InNamespace(chaperon.Namespace), client.MatchingFields{metav1.ObjectNameField: chaperon.Name}}
 	pods, err := g.Client.Watch(ctx, &corev1.PodList{}, only...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNotAsked, err)
 	}
 	defer pods.Stop()
 	chaperons, err := g.Client.Watch(ctx, &v1alpha1.PodChaperonList{}, only...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNotAsked, err)
 	}
 	defer chaperons.Stop()
 	id, err := g.ask(ctx, client.ObjectKeyFromObject(chaperon), gracePeriodSeconds)

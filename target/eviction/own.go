@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -24,13 +25,23 @@ func (g *Gate) debitOwn(ctx context.Context, own []*policyv1.PodDisruptionBudget
 	case 0:
 		return func() error { return nil }, nil
 	case 1:
+		var entry metav1.Time
 		refund = func() error {
 			return g.editStatus(ctx, own[0], func(budget *policyv1.PodDisruptionBudget) error {
-				delete(budget.Status.DisruptedPods, pod.Name)
+				// A later eviction of the pod may have taken the debit over.
+				if budget.Status.DisruptedPods[pod.Name].Time.Equal(entry.Time) {
+					delete(budget.Status.DisruptedPods, pod.Name)
+				}
 				return nil
 			})
 		}
-		return refund, g.editStatus(ctx, own[0], func(budget *policyv1.PodDisruptionBudget) error { return debit(budget, pod, metav1.Now()) })
+		return refund, g.editStatus(ctx, own[0], func(budget *policyv1.PodDisruptionBudget) error {
+			entry = metav1.Now().Rfc3339Copy()
+			if last := budget.Status.DisruptedPods[pod.Name]; !entry.After(last.Time) {
+				entry = metav1.NewTime(last.Add(time.Second))
+			}
+			return debit(budget, pod, entry)
+		})
 	default:
 		return nil, errors.New("it has more than one PodDisruptionBudget in this cluster")
 	}

@@ -61,7 +61,7 @@ func (s *sweeper) sweep(ctx context.Context) (err error) {
 	// The pods last, so that none that came meanwhile is missed.
 	for _, read := range []func(context.Context, *contents) error{s.readCopies, s.readPublishers, s.readPods} {
 		if err := read(ctx, found); err != nil {
-			return err
+			return errors.Join(err, s.removeLapsed(ctx))
 		}
 	}
 	before := s.suspects
@@ -70,6 +70,17 @@ func (s *sweeper) sweep(ctx context.Context) (err error) {
 		object := found.copies[ref]
 		if s.suspects[ref] = object.GetResourceVersion(); before[ref] == s.suspects[ref] {
 			err = errors.Join(err, s.remove(ctx, ref, object))
+		}
+	}
+	return err
+}
+
+// removeLapsed is for a sweep that has failed, which must not leave a drain blocked.
+func (s *sweeper) removeLapsed(ctx context.Context) error {
+	budgets, err := copies.List(ctx, s.live, copies.Budgets)
+	for i := range budgets {
+		if budget := &budgets[i]; copies.Lapsed(budget, time.Now()) {
+			err = errors.Join(err, s.remove(ctx, refTo(copies.Budgets, budget), budget))
 		}
 	}
 	return err

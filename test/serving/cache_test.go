@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -14,10 +15,11 @@ import (
 // cache returns a claim that is not created yet, for which each target has a volume.
 func cache(f *fixture.Fixture) *corev1.PersistentVolumeClaim {
 	f.Helper()
-	for _, cluster := range f.Clusters() {
-		f.AddClass(cluster, f.Namespace, fixture.Expandable)
-	}
+	f.AddClass(f.Source, f.Namespace, fixture.Expandable)
 	for _, target := range f.Targets {
+		f.AddClass(target, f.Namespace, fixture.Expandable, func(class *storagev1.StorageClass) {
+			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
+		})
 		f.AddVolume(target, f.Namespace)
 	}
 	return f.Claim("cache", f.Namespace)
@@ -44,7 +46,6 @@ func TestEachTargetGetsACacheOfItsOwn(t *testing.T) {
 	awaitClaims(f, two, "")
 
 	t.Log("One that was used stays for the next replica")
-	f.AddVolume(two, f.Namespace)
 	f.Delete(f.Source, first)
 	f.AwaitGone(f.Source, first)
 	runWeb(f, "second", two, fixture.Mounts("cache"))
@@ -59,6 +60,22 @@ func TestEachTargetGetsACacheOfItsOwn(t *testing.T) {
 	f.AwaitGone(f.Source, claim)
 	awaitClaims(f, one, "")
 	awaitClaims(f, two, "")
+}
+
+func TestCacheThatWasFilledWhileOutriggerWasDownStays(t *testing.T) {
+	f := fixture.Alone(t)
+	claim := cache(f)
+	claim.Annotations = map[string]string{v1alpha1.VolumeAnnotation: v1alpha1.VolumePerCluster}
+	f.Create(f.Source, claim)
+	pod := f.Submit("filler", fixture.OnlyIn(one), fixture.Mounts("cache"), f.NeedsDevice())
+	_, candidate := f.AwaitCandidate(pod)
+	restart := f.Kill(f.Source, lab.Proxy)
+	f.AddNode(one, f.DeviceShape(1))
+	f.Await(one, candidate, "is Ready", func() error { return fixture.Want(fixture.Ready(candidate), "not yet") })
+	f.Delete(f.Source, pod)
+	restart()
+	f.AwaitGone(f.Source, pod)
+	awaitOutput(f, one, "cache:", "get", "persistentvolumeclaims", "--output", `jsonpath={..metadata.name}:{..annotations.outrigger\.dev/unused}{..deletionTimestamp}`)
 }
 
 func TestExplainNamesTheRemedyForAClaimThatTiesReplicas(t *testing.T) {

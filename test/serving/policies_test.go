@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/copies"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/chaos/history"
 	"outrigger.dev/outrigger/test/fixture"
 	"outrigger.dev/outrigger/test/lab"
@@ -75,6 +76,33 @@ func TestNetworkPolicyIsInPlaceBeforeThePodStarts(t *testing.T) {
 	awaitRules(f, delegate, 0)
 	f.Clear()
 	awaitOutput(f, one, "", "get", "networkpolicies", "--output", "name")
+}
+
+func TestNetworkPolicyStaysUntilItsLastDelegateHasStopped(t *testing.T) {
+	f := fixture.Alone(t)
+	policy(f, f.Source, "clients", clientsOnly)
+	service(f, "web", "", "")
+	pod := runWeb(f, "web", one)
+	delegate := f.Delegate(pod, one)
+	restart := f.Kill(one, lab.Agent) // So the delegate runs on.
+	f.Must(f.Source.Client.Delete(f.Ctx, pod, client.GracePeriodSeconds(0)))
+	awaitOutput(f, one, "", "get", "services", "--output", "name") // The pass that removed this has been over the policies.
+	if len(copiesFor(f, one, delegate)) == 0 {
+		t.Error("the delegate runs with no policy")
+	}
+	restart()
+	awaitOutput(f, one, "", "get", "networkpolicies", "--output", "name")
+}
+
+func TestLabelOfAPodPatchWidensNoPolicy(t *testing.T) {
+	f := fixture.Alone(t)
+	f.EditTarget(one, func(target *v1alpha1.ClusterTarget) {
+		target.Spec.PodPatch = &v1alpha1.PodPatch{Labels: map[string]string{"role": "frontend"}}
+	})
+	policy(f, f.Source, "frontends", `{podSelector: {}, ingress: [{from: [{podSelector: {matchLabels: {role: frontend}}}]}]}`)
+	awaitRules(f, f.Delegate(runWeb(f, "web", one), one), 0)
+	policy(f, f.Source, "open", `{podSelector: {matchLabels: {role: frontend}}, ingress: [{}]}`)
+	f.AwaitMessage(f.Submit("later", fixture.OnlyIn(one)), "NetworkPolicy open would apply there")
 }
 
 func TestCopyYieldsToATargetsOwnPolicy(t *testing.T) {

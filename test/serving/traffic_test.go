@@ -82,6 +82,9 @@ func TestOverlappingPodRangesCountAsSeparate(t *testing.T) {
 	f.Eventually("the target says so", func() error {
 		return fixture.Contains(fmt.Sprint(meta.FindStatusCondition(f.ClusterTarget(two).Status.Conditions, v1alpha1.ConditionPodRangesOverlap)), "the source has pods in 10.244.0.0/24 too")
 	})
+	f.Eventually("it has an event", func() error {
+		return fixture.Contains(f.Kubectl("get", "events", "--all-namespaces", "--field-selector", "reason=PodRangesOverlap"), "target-2")
+	})
 	f.EditTarget(two, func(target *v1alpha1.ClusterTarget) { target.Spec.PodNetwork = v1alpha1.PodNetworkShared })
 	awaitAddresses(f, f.Source, "web", near.Status.PodIP+" "+far.Status.PodIP)
 }
@@ -147,6 +150,55 @@ func TestReplicaIsNotReadyUntilItsLoadBalancerIs(t *testing.T) {
 	f.Must(one.Client.Status().Update(f.Ctx, entry))
 	awaitShares(f, "web", 1, 0)
 	awaitAddresses(f, f.Source, "web", "192.0.2.77")
+
+	t.Log("Nor is it once that has lost its address")
+	entry.Status.LoadBalancer.Ingress = nil
+	f.Must(one.Client.Status().Update(f.Ctx, entry))
+	f.Await(f.Source, pod, "is not Ready", func() error { return fixture.Contains(fmt.Sprint(pod.Status.Conditions), "EntryPending") })
+}
+
+func TestServiceThatIsExposedLaterKeepsItsEndpointsMeanwhile(t *testing.T) {
+	f := fixture.Parallel(t)
+	service(f, "web", "", "")
+	pod := runWeb(f, "web", one)
+	service(f, "web", "outrigger.dev/expose: LoadBalancer", "")
+	entry := &awaitEntries(f, one, 1)[0]
+	later := f.Submit("later", fixture.OnlyIn(one), fixture.Labelled("app", "web"))
+	f.Await(f.Source, later, "waits for the entry", func() error { return fixture.Contains(fmt.Sprint(later.Status.Conditions), "EntryPending") })
+	awaitAddresses(f, f.Source, "web", pod.Status.PodIP)
+	entry.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.78"}}
+	f.Must(one.Client.Status().Update(f.Ctx, entry))
+	awaitAddresses(f, f.Source, "web", "192.0.2.78 192.0.2.78")
+}
+
+func TestPodPassesOverATargetThatWouldRefuseItsEntry(t *testing.T) {
+	f := fixture.Parallel(t)
+	f.Apply(one, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: ports}, spec: {hard: {services.nodeports: 0}}}`)
+	awaitOutput(f, one, "0", "get", "resourcequotas", "--output", `jsonpath={..status.used.services\.nodeports}`)
+	service(f, "web", "outrigger.dev/expose: NodePort", "")
+	f.AwaitMessage(f.Submit("web", fixture.OnlyIn(one), fixture.Labelled("app", "web")), "Service web can have no entry there", "services.nodeports")
+}
+
+func TestOfferedNameNeverLeadsToAnothersService(t *testing.T) {
+	f := fixture.Parallel(t)
+	f.Apply(one, `{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {selector: {app: db}, ports: [{name: http, port: 80}]}}`)
+	service(f, "db", "outrigger.dev/offer: 'true'", "")
+	pod := f.Submit("web", fixture.OnlyIn(one))
+	f.AwaitMessage(pod, "another Service named", "outrigger.dev/per-cluster")
+	service(f, "db", "outrigger.dev/offer: 'true', outrigger.dev/per-cluster: 'true'", "")
+	f.AwaitRunningIn(pod, one)
+}
+
+func TestOfferedServiceLeadsToTheSourceUntilAReplicaThereIsReady(t *testing.T) {
+	f := fixture.Parallel(t)
+	local := runLocal(f, "db")
+	service(f, "db", "outrigger.dev/offer: 'true'", "")
+	replica := f.Submit("db", fixture.OnlyIn(one), fixture.Labelled("app", "db"), f.NeedsDevice())
+	f.AwaitCandidate(replica)
+	awaitAddresses(f, one, "db", local.Status.PodIP)
+	f.AddDevices(one, 1)
+	f.AwaitRunningIn(replica, one)
+	awaitAddresses(f, one, "db", f.Delegate(replica, one).Status.PodIP)
 }
 
 func TestEntryIsPrivateOrThePodGoesElsewhere(t *testing.T) {

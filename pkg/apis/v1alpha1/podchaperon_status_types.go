@@ -94,6 +94,10 @@ type PodChaperonStatus struct {
 	// +optional
 	Eviction *EvictionRequest `json:"eviction,omitempty"`
 
+	// UnderOwnBudget is set if the pod is under a disruption budget of this cluster, besides its source's.
+	// +optional
+	UnderOwnBudget bool `json:"underOwnBudget,omitempty"`
+
 	// ScaleUp is the autoscaler's last word on a waiting pod.
 	// +optional
 	ScaleUp *ScaleUpVerdict `json:"scaleUp,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -236,7 +237,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	} else {
 		meta.RemoveStatusCondition(&target.Status.Conditions, v1alpha1.ConditionRejectsPods)
 	}
-	reportOverlap(target, state)
+	r.reportOverlap(target, state)
 	r.excluded.of(target).report(target)
 	target.Status.NodeName = state.Node
 	if gauge := metrics.TargetReady.WithLabelValues(state.Node); problem == nil {
@@ -261,13 +262,16 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	return r.client.Status().Update(ctx, target.Object)
 }
 
-func reportOverlap(target declared.Target, state *fleet.State) {
+func (r *Controller) reportOverlap(target declared.Target, state *fleet.State) {
 	if state.Spec.PodNetwork != "" || !state.Separate() {
 		meta.RemoveStatusCondition(&target.Status.Conditions, v1alpha1.ConditionPodRangesOverlap)
 		return
 	}
-	meta.SetStatusCondition(&target.Status.Conditions, metav1.Condition{
+	overlap := metav1.Condition{
 		Type: v1alpha1.ConditionPodRangesOverlap, Status: metav1.ConditionTrue, ObservedGeneration: target.GetGeneration(), Reason: "CountsAsSeparate",
 		Message: state.Overlap + ", so its pod network counts as Separate, and the source's Services do not list its pods: set spec.podNetwork to Shared if they can be reached",
-	})
+	}
+	if meta.SetStatusCondition(&target.Status.Conditions, overlap) {
+		r.Recorder.Eventf(target.Object, nil, corev1.EventTypeWarning, overlap.Type, "Probing", "%s", overlap.Message)
+	}
 }

@@ -3,11 +3,13 @@ package exposure
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/toggle"
@@ -103,6 +105,32 @@ func EntryOf(service *corev1.Service, terms EntryTerms) (entry *corev1.Service, 
 		}
 	}
 	return entry, ""
+}
+
+// KeepLanes renumbers an entry so that no port of the existing one comes to lead elsewhere, which its load balancer would hear of late.
+func KeepLanes(entry, existing *corev1.Service) {
+	numbers, kept, dropped := map[string]int32{}, sets.New[int32](), sets.New[int32]()
+	for _, port := range existing.Spec.Ports {
+		if slices.ContainsFunc(entry.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name }) {
+			numbers[port.Name] = port.Port
+			kept.Insert(port.Port)
+		} else {
+			dropped.Insert(port.Port)
+		}
+	}
+	var free []int32
+	for number := int32(firstEntryPort); number < firstEntryPort+maxEntryPorts; number++ {
+		if !kept.Has(number) && !dropped.Has(number) {
+			free = append(free, number)
+		}
+	}
+	free = append(free, sets.List(dropped)...)
+	for i := range entry.Spec.Ports {
+		port := &entry.Spec.Ports[i]
+		if port.Port = numbers[port.Name]; port.Port == 0 {
+			port.Port, free = free[0], free[1:]
+		}
+	}
 }
 
 func laneName(port corev1.ServicePort, lane int) string {

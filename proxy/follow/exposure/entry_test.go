@@ -2,6 +2,7 @@ package exposure
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,6 +82,33 @@ func TestOfferOf(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestKeepLanesLetsNoPortLeadElsewhere(t *testing.T) {
+	entryFor := func(ports ...int32) *corev1.Service {
+		service := &corev1.Service{}
+		for _, port := range ports {
+			service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Port: port})
+		}
+		entry, _ := EntryOf(service, EntryTerms{PrivateNodes: true})
+		return entry
+	}
+	for _, ports := range [][]int32{{443, 80}, {8080, 80, 443}, {8080}, {1, 2, 3, 4, 80}} {
+		existing, entry := entryFor(80, 443), entryFor(ports...)
+		KeepLanes(entry, existing)
+		numbers := map[int32]string{}
+		for _, port := range entry.Spec.Ports {
+			if numbers[port.Port] != "" || port.Port >= firstEntryPort+maxEntryPorts {
+				t.Errorf("%v: %s has port %d", ports, port.Name, port.Port)
+			}
+			numbers[port.Port] = port.Name
+		}
+		for _, port := range existing.Spec.Ports {
+			if stays := slices.ContainsFunc(entry.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name }); stays && numbers[port.Port] != port.Name {
+				t.Errorf("%v: port %d was %s and is %s", ports, port.Port, port.Name, numbers[port.Port])
+			}
 		}
 	}
 }

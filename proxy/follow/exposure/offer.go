@@ -63,9 +63,14 @@ func OfferOf(service *corev1.Service, terms OfferTerms) (copied *corev1.Service,
 	case len(service.Spec.Selector) > 0 && slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort != 0 }):
 		// The nodes that have its pods answer under either traffic policy.
 		ports := portsOf(service, func(port corev1.ServicePort) int32 { return port.NodePort })
+		var hasPods bool
 		terms.eachReady(func(_ *discoveryv1.EndpointSlice, endpoint discoveryv1.Endpoint) {
+			hasPods = true
 			ways.add(ports, terms.AddressOf(ptr.Deref(endpoint.NodeName, "")))
 		})
+		if hasPods && len(ways) == 0 {
+			return nil, "none of its pods is on a real node of the source that has an InternalIP: give the Service the type LoadBalancer"
+		}
 	case len(service.Spec.Selector) > 0 && terms.Separate:
 		return nil, "the source's pods cannot be reached from there: give the Service the type NodePort or LoadBalancer"
 	default:

@@ -21,6 +21,8 @@ type Terms struct {
 	Marks labels.Set
 	// Delegates are the labels of those that the original selects.
 	Delegates []labels.Set
+	// Patched are the labels that the Target gives to every delegate, whatever its proxy pod has.
+	Patched labels.Set
 	// Own are the target's other policies in the namespace.
 	Own []*networkingv1.NetworkPolicy
 	// Namespaces are the source's. A selector is resolved against them, as the target's have other labels.
@@ -126,6 +128,9 @@ func (t Terms) translate(r rule, direction networkingv1.PolicyType) (translated 
 		// A delegate's name server is the target's.
 		if direction == networkingv1.PolicyTypeEgress && len(dns.ports) > 0 && t.choosesSystem(peer) {
 			dns.peers = append(dns.peers, networkingv1.NetworkPolicyPeer{NamespaceSelector: named(metav1.NamespaceSystem), PodSelector: peer.PodSelector})
+		}
+		if slices.ContainsFunc(requirementsOf(peer.PodSelector), func(r metav1.LabelSelectorRequirement) bool { return t.Patched.Has(r.Key) }) {
+			continue // It could not tell the pods that it names from the others.
 		}
 		if peer.IPBlock == nil {
 			peer.PodSelector = copies.Narrowed(peer.PodSelector, labels.Set{v1alpha1.SourceIDLabel: t.Marks[v1alpha1.SourceIDLabel]})

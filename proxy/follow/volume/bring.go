@@ -109,7 +109,8 @@ func (r *Remote) vet(ctx context.Context, name string, claim, there *corev1.Pers
 // bring returns the claim and its copy as they are afterwards.
 func (r *Remote) bring(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_, _ *corev1.PersistentVolumeClaim, err error) {
 	if r.needsOwnCopy(claim) {
-		return claim, there, r.bringOwnCopy(ctx, claim, there)
+		there, err = r.bringOwnCopy(ctx, claim, there)
+		return claim, there, err
 	}
 	if self := r.session.Member().Spec.Self; self && tie.PerCluster(claim) {
 		return claim, nil, nil

@@ -13,7 +13,6 @@ import (
 	"outrigger.dev/outrigger/internal/copies"
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/proxy/state"
 )
 
 // A per-cluster claim has a copy in each target that one of its pods has gone to. A copy stays for the next pod, and goes with
@@ -43,16 +42,29 @@ func judgeOwnCopy(claim, there *corev1.PersistentVolumeClaim) *copies.Refusal {
 	}
 }
 
-// bringOwnCopy lists the target on the claim first, so that no copy is forgotten.
-func (r *Remote) bringOwnCopy(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (err error) {
+// bringOwnCopy lists the target on the claim first, so that no copy is forgotten. It returns the copy.
+func (r *Remote) bringOwnCopy(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (_ *corev1.PersistentVolumeClaim, err error) {
 	if !r.lists(claim) {
 		claim, err = r.setCopies(ctx, claim, append(tie.Copies(claim), r.session.Node))
 	}
 	if err == nil && there == nil {
-		_, err = r.create(ctx, claim)
+		there, err = r.create(ctx, claim)
 		r.work.Add(cache.MetaObjectToName(claim))
 	}
+	return there, err
+}
+
+// noteRelease marks an unused copy that a pod is about to be let at. That pod may then come and go while nobody looks.
+func (r *Remote) noteRelease(ctx context.Context, there *corev1.PersistentVolumeClaim) (err error) {
+	if there.Annotations[tie.Unused] == "0" {
+		_, err = r.mark(ctx, there, func(c *corev1.PersistentVolumeClaim) { c.Annotations[tie.Unused] = "1" })
+	}
 	return err
+}
+
+// mayHoldData reports whether a copy that is marked unused has a volume, and a pod was let at it.
+func mayHoldData(there *corev1.PersistentVolumeClaim) bool {
+	return there.Annotations[tie.Unused] != "0" && there.Spec.VolumeName != ""
 }
 
 func (k *Keeper) setCopies(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodes []string) (*corev1.PersistentVolumeClaim, error) {
@@ -69,17 +81,15 @@ func (k *Keeper) setCopies(ctx context.Context, claim *corev1.PersistentVolumeCl
 // syncOwnCopy passes a claim's size on to its copy. It deletes that with the claim, or if the pod that it was made for has gone elsewhere.
 func (r *Remote) syncOwnCopy(ctx context.Context, claim, there *corev1.PersistentVolumeClaim) (again bool, err error) {
 	ours := there != nil && copies.Is(there) && there.Labels[v1alpha1.SourceIDLabel] == r.sourceID() && there.Annotations[tie.DeletedWith] == string(claim.UID)
-	users := Users(r.State.In(claim.Namespace), claim.Name)
-	left := haveLeft(users, r.session.Node, r.session.State().Draining())
 	unused := ours && metav1.HasAnnotation(there.ObjectMeta, tie.Unused)
 	var keep bool
 	switch {
 	case reclaimable(claim):
 		keep, err = r.retained(ctx, claim)
-	case unused && slices.ContainsFunc(users, func(user *state.Entry) bool { return user.Bound && user.Claim.Node == r.session.Node }):
+	case unused && mayHoldData(there):
 		_, err = r.mark(ctx, there, func(c *corev1.PersistentVolumeClaim) { delete(c.Annotations, tie.Unused) })
 		return true, err
-	case !left && (unused || there == nil):
+	case !r.isLeft(claim) && (unused || there == nil):
 		return true, nil
 	case unused:
 		if keep, err = r.wouldLeaveADisk(ctx, there); keep {

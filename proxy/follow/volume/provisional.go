@@ -75,6 +75,8 @@ func (r *Remote) enter(ctx context.Context, name cache.ObjectName, chaperon stri
 	}
 	provisional := tie.ProvisionalOf(claim)
 	switch {
+	case r.needsOwnCopy(claim):
+		return r.noteRelease(ctx, there)
 	case provisional == nil, tie.Node(claim) != r.session.Node:
 		return nil
 	case len(provisional.Released) >= maxReleased, mayBeUsed(claim, there, r.sourceID()):

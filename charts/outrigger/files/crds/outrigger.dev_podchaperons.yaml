@@ -641,6 +641,10 @@ spec:
                   is being deleted ends.
                 format: date-time
                 type: string
+              underOwnBudget:
+                description: UnderOwnBudget is set if the pod is under a disruption
+                  budget of this cluster, besides its source's.
+                type: boolean
               update:
                 description: Update is what became of the spec's.
                 properties:
