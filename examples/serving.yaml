@@ -12,6 +12,16 @@ metadata:
   annotations: {outrigger.dev/volume: PerCluster}
 spec: {accessModes: [ReadWriteMany], storageClassName: nfs, resources: {requests: {storage: 50Gi}}}
 ---
+# The policy comes before the Deployment, as a pod is placed by those that exist at the time.
+apiVersion: outrigger.dev/v1alpha1
+kind: PlacementPolicy
+metadata: {name: onprem-first}
+spec:
+  podSelector: {matchLabels: {app: vllm}}
+  tiers:
+    - {name: onprem, targetSelector: {matchLabels: {site: onprem}}}
+    - {name: cloud, targetSelector: {matchLabels: {site: cloud}}, whenFull: Wait}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: vllm}
@@ -58,12 +68,3 @@ spec:
   minReplicas: 1
   maxReplicas: 8
   metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}]
----
-apiVersion: outrigger.dev/v1alpha1
-kind: PlacementPolicy
-metadata: {name: onprem-first}
-spec:
-  podSelector: {matchLabels: {app: vllm}}
-  tiers:
-    - {name: onprem, targetSelector: {matchLabels: {site: onprem}}}
-    - {name: cloud, targetSelector: {matchLabels: {site: cloud}}, whenFull: Wait}
