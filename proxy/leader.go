@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -17,9 +18,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"outrigger.dev/outrigger/internal/accelerators"
 	"outrigger.dev/outrigger/internal/kubeconfig"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/proxy/dispatch"
@@ -31,6 +34,8 @@ import (
 	"outrigger.dev/outrigger/proxy/follow/devices"
 	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/rebalance"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/proxy/scheduler"
 	"outrigger.dev/outrigger/proxy/state"
 	"outrigger.dev/outrigger/proxy/state/owners"
@@ -59,6 +64,8 @@ type leader struct {
 	policies   *policy.Controller
 	scheduler  *scheduler.Scheduler
 	targets    *targets.Controller
+	models     accelerators.Table
+	templates  *optional.Cache[resourcev1.ResourceClaimTemplate]
 	// others need only the caches of pods and nodes.
 	others []manager.Runnable
 	// These are closed in turn: with the lease, when the standby's work is over, and when the caches are current.
@@ -94,6 +101,11 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		return err
 	}
 	l.metadata = following.Metadata
+	if l.models, err = accelerators.Load(options.Accelerators); err != nil {
+		return err
+	}
+	l.templates = optional.NewCache(optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: following.Dynamic, Poll: time.Minute},
+		optional.DRA[resourcev1.ResourceClaimTemplate]("resourceclaimtemplates"))
 	following.AddressOf = l.pods.Network.AddressOf
 	following.Exposer, err = expose.New(expose.Options{
 		Client: cluster.Client, Writer: mgr.GetClient(), Informers: l.pods.Informers, State: l.state, Fleet: l.fleet, Recorder: following.Recorder,
@@ -143,7 +155,14 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 	if err != nil {
 		return err
 	}
-	l.others = append(l.others, l.dispatcher, following.Exposer, summaries, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
+	moves, err := rebalance.New(rebalance.Options{
+		Client: cluster.Client, Informers: l.pods.Informers, Pods: l.pods, Recorder: following.Recorder, State: l.state, Fleet: l.fleet, Policies: l.policies,
+		Models: l.models, Template: l.templates.Get, Evict: l.dispatcher.Evict, Image: cmp.Or(options.PlaceholderImage, placeholder.DefaultImage),
+	})
+	if err != nil {
+		return err
+	}
+	l.others = append(l.others, l.dispatcher, l.templates, moves, following.Exposer, summaries, volumes, bystander.New(cluster.Client, l.pods), devices.New(cluster.Client, l.pods.Proxies))
 	if endpoint.IsValid() {
 		kubelet, err := kubeletapi.New(options.Kubelet, cluster.Client, l.dispatcher, l.state)
 		if err != nil {
@@ -161,6 +180,7 @@ func addLeader(ctx context.Context, mgr ctrl.Manager, cluster *operator.Cluster,
 		Fleet:          l.fleet,
 		Dispatcher:     l.dispatcher,
 		State:          l.state,
+		Models:         l.models,
 		Nodes:          virtualnode.New(ctx, cluster.Client, nodes.Lister(), options.ProviderID),
 		Recorder:       mgr.GetEventRecorder(names.Proxy),
 		NodeInformer:   nodes.Informer(),
@@ -192,6 +212,7 @@ func (l *leader) addScheduler(ctx context.Context, mgr ctrl.Manager, cluster *op
 	l.scheduler, err = scheduler.New(ctx, scheduler.Options{
 		Config: cfg, Client: cluster.Client, Informers: l.pods.Informers,
 		Fleet: l.fleet, State: l.state, Policies: l.policies, PodGroups: groups, Owners: groupOwners, Records: records, Succeeded: l.pods.Succeeded,
+		Models: l.models, Template: l.templates.Get,
 	})
 	return err
 }

@@ -36,6 +36,10 @@ type Options struct {
 	CredentialPlugins string
 	// Injections is the path of a file of more of them, or "".
 	Injections string
+	// Accelerators is the path of a file of more models of GPU, or "".
+	Accelerators string
+	// PlaceholderImage is that of the pods which hold room for those that are to move, or "" for the default.
+	PlaceholderImage string
 	// ProviderID is that of virtual nodes, or "" for one like those of the real nodes.
 	ProviderID string
 	Kubelet    kubeletapi.Options

@@ -24,6 +24,7 @@ import (
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/sieve"
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
@@ -32,7 +33,6 @@ import (
 	"outrigger.dev/outrigger/target/eviction"
 	"outrigger.dev/outrigger/target/grants"
 	"outrigger.dev/outrigger/target/offered"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/target/sweep"
 )
@@ -46,6 +46,8 @@ type AgentOptions struct {
 	CopyClasses classes.Policy
 	// WebhookAddr is where evictions are judged, or "0" for nowhere.
 	WebhookAddr string
+	// SweepPause lengthens the time between two sweeps, for a simulation of weeks.
+	SweepPause time.Duration
 }
 
 // RunAgent answers chaperons, publishes the summary, grants sources their
@@ -105,11 +107,13 @@ func RunAgentIn(ctx context.Context, cluster *operator.Cluster, options AgentOpt
 	if err != nil {
 		return err
 	}
-	quotas := optional.NewCache(optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind, Poll: quotaPoll}, optional.CRD[elasticquota.ElasticQuota]{
+	apis := optional.Cluster{Discovery: cluster.Client.Discovery(), Dynamic: anyKind, Poll: quotaPoll}
+	devices := summary.NewDevices(apis)
+	quotas := optional.NewCache(apis, optional.CRD[elasticquota.ElasticQuota]{
 		Resource: elasticquota.Resource, Parse: elasticquota.Read, IfMissing: "it is needed only where a scheduler enforces elastic quotas",
 	})
-	setPublishing, err := summary.Setup(mgr, scale, quotas, about)
-	if err := errors.Join(err, mgr.Add(quotas), chaperon.Setup(mgr, chaperons, gate, keeper, quotas), grants.Setup(mgr, gate), sweep.Setup(mgr, setPublishing)); err != nil {
+	setPublishing, err := summary.Setup(mgr, scale, quotas, devices, about)
+	if err := errors.Join(err, mgr.Add(quotas), mgr.Add(devices), chaperon.Setup(mgr, chaperons, gate, keeper, quotas), grants.Setup(mgr, gate), sweep.Setup(mgr, options.SweepPause, setPublishing)); err != nil {
 		return err
 	}
 	if err := errors.Join(offered.Setup(mgr), eviction.SetupLabels(mgr, cluster.ID), addWebhook(mgr, cluster, options)); err != nil {

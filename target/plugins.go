@@ -7,9 +7,9 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/scheduler/allocatable"
 	"outrigger.dev/outrigger/target/scheduler/capacity"
 	"outrigger.dev/outrigger/target/scheduler/coscheduling"

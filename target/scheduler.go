@@ -23,9 +23,9 @@ import (
 
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/internal/operator"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/scheduler/coscheduling"
 	"outrigger.dev/outrigger/target/scheduler/preemption"
 )

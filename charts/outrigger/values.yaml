@@ -61,6 +61,13 @@ source:
   # For example: [{name: Vault, containers: [vault-agent*], volumes: [vault-secrets], marks: [vault.hashicorp.com/agent-inject-status]}]
   injections: []
 
+  # Models of GPU for the annotation outrigger.dev/accelerators, beyond those that are known.
+  # For example: [{name: RTX4090, nodes: [{nvidia.com/gpu.product: NVIDIA-GeForce-RTX-4090}]}]
+  accelerators: []
+
+  # The image of the pods that hold room for those that are to move. The default is Kubernetes' pause.
+  placeholderImage: ""
+
   # The endpoint behind kubectl logs, exec and top.
   kubeletAPI:
     # With none, its certificate is self-signed. An API server that checks kubelets'

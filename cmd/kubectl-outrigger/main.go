@@ -41,7 +41,7 @@ func newRootCommand() *cobra.Command {
 	g := newGlobals(root)
 	root.AddCommand(
 		g.clusterWide(newJoinCommand(g)), g.clusterWide(newUnjoinCommand(g)), g.clusterWide(newTakeoverCommand(g)), g.clusterWide(newUninstallCommand(g)),
-		newStatusCommand(g), newQueueCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
+		newStatusCommand(g), newGPUsCommand(g), newPlanCommand(g), newQueueCommand(g), newExplainCommand(g), newChaperonsCommand(g), newCheckCommand(g), newMigrateCommand(g), newManualCommand(),
 		&cobra.Command{
 			Use:   "version",
 			Short: "Print the version of this plugin",

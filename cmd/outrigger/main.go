@@ -19,6 +19,7 @@ import (
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/version"
 	"outrigger.dev/outrigger/proxy"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/target"
 )
 
@@ -100,6 +101,8 @@ func newProxy() *cobra.Command {
 	flags.StringVar(&options.APIServerURL, "api-server-url", "", "This cluster's API server as pods in targets reach it. It lets pods ask for access to it.")
 	flags.StringVar(&options.CredentialPlugins, "credential-plugins", "", "File of the exec plugins that ClusterTargets may use, YAML or JSON.")
 	flags.StringVar(&options.Injections, "injections", "", "File of what this cluster's admission adds to pods, beyond what is known, YAML or JSON.")
+	flags.StringVar(&options.Accelerators, "accelerators", "", "File of models of GPU and the labels of their nodes, beyond those that are known, YAML or JSON.")
+	flags.StringVar(&options.PlaceholderImage, "placeholder-image", placeholder.DefaultImage, "Image of the pods that hold room for those that are to move.")
 	flags.StringVar(&options.ProviderID, "provider-id", "", "Provider ID of virtual nodes, in which {node} is the node's name, or \"none\". The default has the form of the real nodes'.")
 	flags.DurationVar(&options.TokenLifetime, "token-lifetime", time.Hour, "How long the tokens of such pods last. They are renewed after a third of that.")
 	flags.DurationVar(&options.SilenceTimeout, "silence-timeout", 40*time.Second, "How long a target may be out of reach before its virtual node is tainted.")

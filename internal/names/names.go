@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -107,9 +108,9 @@ func VolcanoGroup(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[VolcanoGroupAnnotations[0]], pod.Annotations[VolcanoGroupAnnotations[1]])
 }
 
-// IsGPU goes by names such as nvidia.com/gpu, amd.com/gpu and gpu.intel.com/i915.
+// IsGPU goes by names such as nvidia.com/gpu, amd.com/gpu, gpu.intel.com/i915 and the device class gpu.nvidia.com.
 func IsGPU(name corev1.ResourceName) bool {
-	return strings.HasSuffix(string(name), "/gpu") || strings.HasPrefix(string(name), "gpu.")
+	return strings.HasSuffix(string(name), "/gpu") || strings.HasPrefix(strings.TrimPrefix(string(name), resourcev1.ResourceDeviceClassPrefix), "gpu.")
 }
 
 // ShareKey stands for a namespace in a cluster's summary, which every source can read.

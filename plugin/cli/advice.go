@@ -71,6 +71,7 @@ var adviceByAwaits = map[reason.Awaits]remedy{
 		"Nothing, if that cluster's autoscaler is at work."),
 	reason.Exhausted: either(operate, "No autoscaler has delivered. Raise a pool's limit or the cloud's quota, or join another target.",
 		"No autoscaler has delivered. "+askPlatform+"raise a pool's limit or the cloud's quota."),
+	reason.Cheaper:           aboutPolicy("shorten waitForCheaper, unless the pod can wait until then"),
 	reason.InLine:            forAnyone("Nothing: its turn comes by priority, then age. The first pod in line shows what the targets say now."),
 	reason.UnreachableTarget: mendLink,
 	reason.Members:           forAnyone("Create the other pods, or see their owner's events for why it has not. Or lower the group's size. The label outrigger.dev/group: none places pods one by one."),
@@ -86,6 +87,8 @@ var adviceByCode = map[reason.Code]remedy{
 	reason.GroupGivenUp:     forAnyone("Its pods there were ended, as one could not be replaced within scaleUp.timeout. Their owner creates new ones after a pause."),
 	reason.Cordoned: either(editNodes, "Run `kubectl uncordon` on that virtual node, or remove its taint, when its target may take pods again.",
 		"That target is cordoned or tainted. Ask your platform team when it will take pods again."),
+	reason.OverPrice:       forAnyone("Ask for a cheaper model, or have the maxPrice of that policy raised."),
+	reason.NoPrice:         either(operate, "Give that target a price in spec.prices, if only 0.", askPlatform+"give that target a price."),
 	reason.NoNodeMatch:     forAnyone("The pod's nodeSelector, affinity and tolerations choose a node in the target. Check them against that cluster's nodes."),
 	reason.CapReached:      aboutPolicy("raise the cap, unless the pod can wait for others in that tier to end"),
 	reason.ShareReached:    aboutPolicy("change the weights or the strategy, unless the pod can wait for the other tiers to fill"),
@@ -109,8 +112,11 @@ var adviceByCode = map[reason.Code]remedy{
 
 // adviceByExclusion is for the reasons that someone meant. They are the cause only if they leave the pod no target.
 var adviceByExclusion = map[reason.Code]remedy{
-	reason.RuledOut:          seeTargets,
-	reason.MemberRuledOut:    seeTargets,
+	reason.RuledOut:       seeTargets,
+	reason.MemberRuledOut: seeTargets,
+	reason.NoSuchModel: either(operate, "Add a model that a target has to the annotation outrigger.dev/accelerators, or declare its pool in that target's scaleUp.pools.",
+		"Add a model that a target has to the annotation outrigger.dev/accelerators."),
+	reason.NoBetter:          forAnyone("Nothing: this is a placeholder, which goes again if it finds no better place for its pod."),
 	reason.ClusterLabels:     forAnyone("Compare the nodeSelector and affinity of the pod, and of the others in its group, with each target's name and spec.clusterLabels."),
 	reason.InNoTier:          aboutPolicy("add a tier for a target that the pod can use"),
 	reason.InNoClusterTier:   aboutClusterPolicy("allow this namespace a target that the pod can use"),

@@ -123,6 +123,7 @@ func (d *Dispatcher) Start(ctx context.Context) error {
 	close(d.started)
 	go d.resume(ctx)
 	go d.sendNotices(ctx)
+	go d.meter(ctx)
 	d.queue.Run(ctx, sourceWorkers, d.syncPod)
 	return nil
 }

@@ -39,6 +39,11 @@ func (d *Dispatcher) permit(ctx context.Context, l *lane, pod *corev1.Pod, chape
 	return d.patch(ctx, l, chaperon, specPatch{EvictionRefusal: &v1alpha1.EvictionRefusal{ID: request.ID, Message: text.Truncate(words, text.MaxMessage)}})
 }
 
+// Evict evicts a proxy pod, if its disruption budget allows.
+func (d *Dispatcher) Evict(ctx context.Context, pod *corev1.Pod) error {
+	return d.evict(ctx, pod, nil)
+}
+
 // evict adds a check of its own to the API server's. A pod in a self target is there twice, and its budget counts both.
 func (d *Dispatcher) evict(ctx context.Context, pod *corev1.Pod, gracePeriodSeconds *int64) error {
 	var doubled []*corev1.Pod

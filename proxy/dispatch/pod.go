@@ -64,7 +64,7 @@ func (d *Dispatcher) write(ctx context.Context, v protocol.View, step protocol.P
 		}
 		return err
 	case protocol.Evict:
-		return d.evict(ctx, pod, nil)
+		return d.Evict(ctx, pod)
 	case protocol.Delete:
 		return d.writer.Delete(ctx, pod, step.GracePeriodSeconds)
 	case protocol.Remove:

@@ -118,7 +118,7 @@ func (r *Records) Of(ctx context.Context, key group.Key) (_ *placement.GroupReco
 	if r.client.Get(ctx, client.ObjectKeyFromObject(stored), stored) == nil {
 		spec := &stored.Spec
 		record := &placement.GroupRecord{
-			Place: placement.Place{Node: spec.Node, Tier: spec.Tier, ClusterTier: spec.ClusterTier, NodeSelector: spec.NodeSelector},
+			Place: placement.Place{Node: spec.Node, Tier: spec.Tier, ClusterTier: spec.ClusterTier, NodeSelector: spec.NodeSelector, Pool: spec.Pool},
 			Grows: spec.Grows, Since: spec.Since, Deadline: spec.Deadline,
 		}
 		// A group gets a new record only when it has none.
@@ -129,7 +129,7 @@ func (r *Records) Of(ctx context.Context, key group.Key) (_ *placement.GroupReco
 	return nil, func(record *placement.GroupRecord) {
 		stored.Spec = v1alpha1.GroupPlacementSpec{
 			Group: v1alpha1.GroupReference{Kind: key.Kind, Name: key.Name, Run: key.Run, Part: key.Part},
-			Node:  record.Node, Tier: record.Tier, ClusterTier: record.ClusterTier, NodeSelector: record.NodeSelector,
+			Node:  record.Node, Tier: record.Tier, ClusterTier: record.ClusterTier, NodeSelector: record.NodeSelector, Pool: record.Pool,
 			Grows: record.Grows, Since: record.Since, Deadline: record.Deadline,
 		}
 		r.wish(key, func(ctx context.Context) error { return r.client.Create(ctx, stored) })

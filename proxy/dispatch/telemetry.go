@@ -14,6 +14,7 @@ import (
 	"outrigger.dev/outrigger/proxy/metrics"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 )
 
 // offerEnded counts an offer. A target chooses its reasons, so only known ones become labels.
@@ -40,6 +41,7 @@ func offerEnded(v protocol.View, node, chaperon, outcome string) {
 func stepTaken(v protocol.View, step protocol.PodStep) {
 	pod, scheduled := v.Pod, podstatus.Condition(&v.Pod.Status, corev1.PodScheduled)
 	switch {
+	case placeholder.Is(pod):
 	case step.Action == protocol.Bind:
 		waited := scheduled != nil && scheduled.Reason == corev1.PodReasonUnschedulable
 		since := pod.CreationTimestamp.Time
@@ -48,6 +50,9 @@ func stepTaken(v protocol.View, step protocol.PodStep) {
 			since = v.Offer.Since
 		}
 		metrics.Placement.WithLabelValues(strconv.FormatBool(waited)).Observe(time.Since(since).Seconds())
+		if metrics.GPUsOf(pod) > 0 {
+			metrics.GPUWait.WithLabelValues(step.Node).Observe(time.Since(since).Seconds())
+		}
 		tracing.Record(&pod.ObjectMeta, tracing.Span{Name: "bind", Since: v.Now, Target: step.Node})
 	case step.Action == protocol.Mirror && pod.Status.Phase == corev1.PodPending && step.Status.Phase != corev1.PodPending && scheduled != nil:
 		tracing.Record(&pod.ObjectMeta, tracing.Span{Name: "running", Since: scheduled.LastTransitionTime.Time, Target: pod.Spec.NodeName, Outcome: string(step.Status.Phase)})
@@ -58,7 +63,7 @@ func stepTaken(v protocol.View, step protocol.PodStep) {
 func (d *Dispatcher) listWaiting() (pods []metrics.Waiting) {
 	for _, pod := range d.indexed(byPending, "") {
 		v := d.State.View(cache.MetaObjectToName(pod), time.Now())
-		if !protocol.Pending(v.Pod) || len(v.Pod.Spec.SchedulingGates) > 0 {
+		if !protocol.Pending(v.Pod) || len(v.Pod.Spec.SchedulingGates) > 0 || placeholder.Is(v.Pod) {
 			continue
 		}
 		if v.Explanation == nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"outrigger.dev/outrigger/internal/podranges"
+	"outrigger.dev/outrigger/proxy/translate"
 )
 
 // rotationAllowance is how long streams outlast their credentials. A Secret that is deleted and
@@ -126,7 +127,13 @@ func (f *Fleet) Set(ctx context.Context, member Member, access Access) {
 		f.notify(nil, first)
 		f.findOverlaps()
 	}
-	f.update(t, func(s State) State { s.Member = member; return s })
+	f.update(t, func(s State) State {
+		if s.reported != nil && !reflect.DeepEqual(s.Spec.PodPatch, member.Spec.PodPatch) {
+			s.Summary = translate.SummaryInSourceNames(s.reported, member.Spec.PodPatch)
+		}
+		s.Member = member
+		return s
+	})
 
 	if t.stop != nil && t.access == access.id {
 		return

@@ -24,6 +24,7 @@ import (
 	"outrigger.dev/outrigger/internal/apiclient"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/translate"
 )
 
 const (
@@ -234,7 +235,10 @@ func (s *Session) greet(ctx context.Context, pulse *pulse) error {
 
 func (s *Session) setSummary(obj any) {
 	summary := &obj.(*v1alpha1.ClusterSummary).Status
-	s.update(func(state State) State { state.Summary, state.SummaryAt = summary, time.Now(); return state })
+	s.update(func(state State) State {
+		state.reported, state.Summary, state.SummaryAt = summary, translate.SummaryInSourceNames(summary, state.Spec.PodPatch), time.Now()
+		return state
+	})
 }
 
 func subscribe(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler, fail context.CancelCauseFunc) (cache.ResourceEventHandlerRegistration, error) {

@@ -4,12 +4,14 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/topology"
 )
 
 // Member is a target as its operator declared it.
@@ -23,6 +25,8 @@ type Member struct {
 	Spec   v1alpha1.TargetSpec
 	// ClusterID, if set, is the only cluster that the credentials may lead to.
 	ClusterID types.UID
+	// Accelerators are those of its status.
+	Accelerators []v1alpha1.Accelerator
 	// StoredPodRanges are those of its status, which count until it has been reached.
 	StoredPodRanges []string
 	// DrainingSince is when the drain of a deleted Target began, or zero.
@@ -56,9 +60,9 @@ func (m *Member) Draining() bool {
 // State is what is known of a target at one moment. It is never modified.
 type State struct {
 	Member
-	// Summary is the last one seen, or nil, and SummaryAt when it came.
-	Summary   *v1alpha1.ClusterSummaryStatus
-	SummaryAt time.Time
+	// Summary is the last one seen, or nil, and SummaryAt when it came. It has the source's names for resources, and reported the target's.
+	Summary, reported *v1alpha1.ClusterSummaryStatus
+	SummaryAt         time.Time
 	// Problem is why the target's chaperons cannot be seen, or nil if they can.
 	Problem *Problem
 	// FailingSince is when the API server was first found not to serve us, or zero.
@@ -72,6 +76,11 @@ type State struct {
 	// Stalled is set from when offers go unanswered, at StalledSince, to the next sign of life.
 	Stalled      bool
 	StalledSince time.Time
+}
+
+// Levels says where the target has its labels, given its virtual node.
+func (s *State) Levels(node *corev1.Node) topology.Target {
+	return topology.Target{Own: s.Labels, Cluster: s.Spec.ClusterLabels, Virtual: node.Labels, Summary: s.Summary, Declared: s.Spec.ScaleUp.Pools}
 }
 
 // NotReady returns why the target is not Ready, or nil.

@@ -65,7 +65,7 @@ func tally(pods []Waiting, now time.Time) map[backlogKey]backlog {
 			key.reason = cmp.Or(lines[w.Explanation.Line], Line)
 		}
 		sum := sums[key]
-		sums[key] = backlog{sum.pods + 1, sum.gpus + gpusOf(w.Pod), max(sum.oldestAge, now.Sub(w.Pod.CreationTimestamp.Time))}
+		sums[key] = backlog{sum.pods + 1, sum.gpus + GPUsOf(w.Pod), max(sum.oldestAge, now.Sub(w.Pod.CreationTimestamp.Time))}
 	}
 	return sums
 }
@@ -104,7 +104,8 @@ func stuckLines(pods []Waiting) map[string]Reason {
 	return lines
 }
 
-func gpusOf(pod *corev1.Pod) (gpus float64) {
+// GPUsOf returns how many a pod asks for.
+func GPUsOf(pod *corev1.Pod) (gpus float64) {
 	for name, quantity := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
 		if names.IsGPU(name) {
 			gpus += quantity.AsApproximateFloat64()

@@ -55,6 +55,7 @@ var Outcomes = []string{
 // Expect starts a target's series at zero. A rate would miss the event that a series began with.
 func Expect(target string) {
 	ScaleUpDuration.WithLabelValues(target)
+	GPUWait.WithLabelValues(target)
 	for _, outcome := range Outcomes {
 		Offers.WithLabelValues(target, outcome)
 	}
@@ -115,7 +116,7 @@ func (gauges) Collect(metrics chan<- prometheus.Metric) {
 
 // Forget drops the series of a target that is gone.
 func Forget(target string) {
-	for _, vector := range []*prometheus.MetricVec{ScaleUpDuration.MetricVec, Offers.MetricVec, TargetReady.MetricVec, RoundTrip.MetricVec} {
+	for _, vector := range []*prometheus.MetricVec{ScaleUpDuration.MetricVec, Offers.MetricVec, TargetReady.MetricVec, RoundTrip.MetricVec, GPUWait.MetricVec, gpuHours.MetricVec, cost.MetricVec} {
 		vector.DeletePartialMatch(prometheus.Labels{"target": target})
 	}
 }

@@ -58,6 +58,8 @@ func ReasonOf(e *reason.Explanation) Reason {
 		return UnreachableTarget
 	case reason.InLine:
 		return Line
+	case reason.Cheaper:
+		return Full
 	case reason.NoTarget, reason.Capped:
 		return withoutCandidate(e)
 	default:
@@ -93,7 +95,7 @@ func withoutCandidate(e *reason.Explanation) Reason {
 	switch {
 	case e.Shortage == reason.OutOfStock:
 		return OutOfStock
-	case e.Awaits == reason.Capped, slices.ContainsFunc(e.Answers, func(a reason.Answer) bool { return a.IsCap() }):
+	case e.Awaits == reason.Capped, slices.ContainsFunc(e.Answers, func(a reason.Answer) bool { return a.IsCap() }), some(reason.OverPrice, reason.NoPrice):
 		return Capped
 	case e.Shortage == reason.Full:
 		return Full

@@ -76,11 +76,12 @@ func (d *decider) adjusted(stored *Attempt) *Attempt {
 		return nil
 	}
 	claim := *stored
+	claim.Place = d.currentPlace(claim.Place)
 	// A candidate may have waited for hours when its autoscaler tries again. That order gets the whole time.
 	if claim.autoscalerSays(v1alpha1.ScaleUpCannot) {
 		history.ToldCannot = claim.Deadline
-	} else if t := d.target(claim.Node); t != nil && history.ToldCannot.Equal(claim.Deadline) && !history.ScalingSince.IsZero() {
-		claim.Deadline = history.ScalingSince.Add(t.Timeout)
+	} else if o := d.optionAt(claim.Place); o != nil && history.ToldCannot.Equal(claim.Deadline) && !history.ScalingSince.IsZero() {
+		claim.Deadline = history.ScalingSince.Add(d.timeoutAt(o))
 	}
 	// A pod that left while its victims were stopping would go on to have victims in a second target.
 	if history.PreemptsUntil.After(claim.Deadline) {
@@ -93,22 +94,21 @@ func (d *decider) adjusted(stored *Attempt) *Attempt {
 	if claim.Chaperon != "" && history.Unreleased == claim.Chaperon {
 		claim.Since = history.UnreleasedAt
 	}
-	claim.Place = currentPlace(claim.Place, orAnywhere(d.unit.Tiers))
 	return &claim
 }
 
 // currentPlace lets a candidate stay where it is when a policy comes or goes, or its tier is renamed.
-func currentPlace(claimed Place, tiers []Tier) Place {
+func (d *decider) currentPlace(claimed Place) Place {
 	var alike, renamed Place
-	for i := range tiers {
-		switch place, ok := tiers[i].placeIn(claimed.Node); {
-		case ok && place == claimed:
+	for _, o := range d.options {
+		switch {
+		case o.Place == claimed:
 			return claimed
-		case !ok, place.Nodes() != claimed.Nodes():
-		case place.ClusterTier == claimed.ClusterTier:
-			alike = cmp.Or(alike, place)
+		case o.Nodes() != claimed.Nodes():
+		case o.ClusterTier == claimed.ClusterTier:
+			alike = cmp.Or(alike, o.Place)
 		default:
-			renamed = cmp.Or(renamed, place)
+			renamed = cmp.Or(renamed, o.Place)
 		}
 	}
 	return cmp.Or(alike, renamed, claimed)
@@ -142,6 +142,7 @@ func (d *decider) learnFromClaim() {
 	switch {
 	case d.mobility == failed && claim.Answer.Phase == v1alpha1.ChaperonWaiting:
 		lesson.Kind, lesson.Count, lesson.AskedAt = OutOfStock, o.estimate.nodes, claim.Since
+		d.learnFailure(o, &lesson)
 		d.learn(lesson)
 	case d.mobility == failed && !history.FailedClaim.Equal(claim.Since):
 		// Only once: a scheduler may pass over this one pod, and serve all others.

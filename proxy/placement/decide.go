@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"outrigger.dev/outrigger/internal/affinity"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 )
@@ -24,26 +27,38 @@ var rules = []rule{
 	groupWouldStartWhole,
 	roomIsNotReserved,
 	targetIsAvailable,
+	hasModel,
+	priceIsAllowed,
+	moveGains,
 	schedulerAnswers,
 	admissionAllows,
 }
 
 // criteria say which place is better. Each breaks the ties of those before it.
-var criteria = []criterion{
-	hasStorageClass,
-	startsPods,
-	hasRoom,
-	leftFor,
-	canMakeRoom,
-	inStock,
-	earlierTier,
-	hinted,
-	evictsNobody,
-	waitedThere,
-	likelyToGrow,
-	leastImportantVictims,
-	highestScore,
-	byLot,
+var criteria = []struct {
+	name reason.Criterion
+	cost criterion
+}{
+	{reason.HasStorageClass, hasStorageClass},
+	{reason.StartsPods, startsPods},
+	{reason.HasRoom, hasRoom},
+	{reason.HeldRoom, heldRoom},
+	{reason.LeftFor, leftFor},
+	{reason.CanMakeRoom, canMakeRoom},
+	{reason.InStock, inStock},
+	{reason.EarlierTier, earlierTier},
+	{reason.Hinted, hinted},
+	{reason.EvictsNobody, evictsNobody},
+	{reason.WaitedThere, waitedThere},
+	{reason.HasPool, hasPool},
+	{reason.NotLatelyFailed, notLatelyFailed},
+	{reason.BetterModel, betterModel},
+	{reason.Cheapest, cheaper},
+	{reason.Soonest, soonest},
+	{reason.LikelyToGrow, likelyToGrow},
+	{reason.LeastVictims, leastImportantVictims},
+	{reason.HighestScore, highestScore},
+	{reason.ByLot, byLot},
 }
 
 // A rule returns the zero value if it has nothing against the option.
@@ -118,10 +133,13 @@ func (d *decider) choose() *option {
 	if len(d.contenders) == 0 {
 		return nil
 	}
-	for _, cost := range criteria {
+	var because reason.Criterion
+	for _, criterion := range criteria {
 		if len(d.contenders) == 1 {
 			break
 		}
+		cost := criterion.cost
+		because = criterion.name
 		least := cost(d, slices.MinFunc(d.contenders, func(a, b *option) int { return cmp.Compare(cost(d, a), cost(d, b)) }))
 		d.contenders = slices.DeleteFunc(d.contenders, func(o *option) bool { return cost(d, o) > least })
 	}
@@ -130,6 +148,9 @@ func (d *decider) choose() *option {
 	if !best.room && !d.unit.Joins.NeedsPod() && (best.leftToEarlier || d.hasEnoughAsking(best)) {
 		best.inLine = true
 		return nil
+	}
+	if d.unit.Rehearsed {
+		d.next.Choice = d.choiceOf(best, because)
 	}
 	d.recheckBy(d.now.Add(AnswerTimeout))
 	return best
@@ -140,7 +161,7 @@ func (d *decider) placePod() {
 	pod := d.unit.Members[0]
 	d.next.History.Reservation = nil // Its group, if it has one, has started.
 	// A recall after the first look is for a cause of the pod's own.
-	if d.noteJoining() && d.callOffRecall(pod) || d.retractLapsedOffer(pod) || d.giveUpOnGroup(pod) {
+	if d.noteJoining() && d.callOffRecall(pod) || d.retractLapsedOffer(pod) || d.giveUpOnGroup(pod) || d.awaitsHandover(pod) {
 		return
 	}
 	d.weigh(pod.Claim, pod.Offer)
@@ -156,7 +177,7 @@ func (d *decider) placePod() {
 	if best != nil {
 		d.next.Offers = []Offer{d.offerOf(pod, best)}
 	}
-	if best != nil && best.room {
+	if best != nil && best.room && !d.unit.Rehearsed {
 		// Most pods end here. They are bound within moments, and need no message.
 		kind := d.unit.Demand.Kind
 		d.next.Position = &Position{Kind: kind, Class: shapeOf(kind, best.Nodes()), At: best.Nodes(), Arriving: true}
@@ -201,11 +222,15 @@ func (d *decider) offerOf(m Member, o *option) Offer {
 	offer := Offer{
 		Pod: m.Pod, Place: o.Place, Policy: o.tier.Policy, ClusterPolicy: d.unit.Limits.Policy,
 		ExpectRoom: o.room, LongShot: !o.room && !o.target.canGrow(),
-		Timeout: o.target.Timeout, Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
+		Timeout: d.timeoutAt(o), Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
 	}
 	if tier, _ := m.ownTierAt(o.Node); tier != nil {
 		offer.Place, _ = tier.placeIn(o.Node)
-		offer.Policy = tier.Policy
+		offer.Policy, offer.Pool = tier.Policy, o.Pool
+	}
+	offer.NodeLabels = offer.Place.NodeLabels()
+	if d.unit.Demand.pins(m.Demand) {
+		offer.NodeLabels, offer.Affinity = labels.Merge(offer.NodeLabels, o.pool.has), affinity.And(offer.Affinity, o.pool.affinity())
 	}
 	return offer
 }

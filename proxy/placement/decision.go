@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/reason"
@@ -29,6 +30,8 @@ type Decision struct {
 	EndTurn bool
 	// Explanation is why the members wait, or nil to tell them nothing new.
 	Explanation *reason.Explanation
+	// Choice is set for a rehearsed unit that has somewhere to go.
+	Choice *Choice
 	// RecheckAt is when time alone changes the decision, or zero.
 	RecheckAt time.Time
 
@@ -51,6 +54,7 @@ type Offer struct {
 	// The rest is what the pod gets there.
 	Patch         *v1alpha1.PodPatch
 	SchedulerName string
+	NodeLabels    labels.Set
 	Affinity      *corev1.Affinity
 	ClusterLabels topology.ClusterLabels
 	// Provisioning is set for pods whose nodes are asked for together.
@@ -67,6 +71,9 @@ type Lesson struct {
 	Slots   int64
 	Count   int32
 	AskedAt time.Time
+	// So are NodeKind and Attempt, if the failure says something of the place.
+	NodeKind v1alpha1.NodeKind
+	Attempt  v1alpha1.ScaleUpAttempt
 	// Size and Ceiling are for AtLimit.
 	Size    Shape
 	Ceiling Ceiling

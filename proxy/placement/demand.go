@@ -49,7 +49,9 @@ type Demand struct {
 	selector    map[string]string
 	nodes       nodeSelector
 	tolerations []corev1.Toleration
-	// claimsDevices is set if it uses DRA, whose devices no summary counts.
+	// models are those of GPU that will do, best first. Nil is any.
+	models []string
+	// claimsDevices is set if it uses DRA, and so may ask more of a device than a summary shows.
 	claimsDevices bool
 	// preempts is the priority below which the pod may evict others, or nil.
 	preempts  *int32
@@ -208,9 +210,9 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 	there := *d
 	there.scheduler = d.schedulerIn(t)
 	there.nodes, there.unmet = d.nodes.given(&t.ClusterLabels)
-	if len(t.IgnoredResources) > 0 {
+	if len(t.IgnoredResources) > 0 || d.claimsDevices {
 		there.requests = maps.Clone(d.requests)
-		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return slices.Contains(t.IgnoredResources, name) })
+		maps.DeleteFunc(there.requests, func(name corev1.ResourceName, _ int64) bool { return !t.shows(name) })
 	}
 	if d.ownTier {
 		place.NodeSelector = ""
@@ -218,6 +220,11 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 	added := place.NodeLabels()
 	if t.Patch != nil {
 		added, there.tolerations = labels.Merge(t.Patch.NodeSelector, added), slices.Concat(d.tolerations, t.Patch.Tolerations)
+		for _, name := range t.Patch.ResourceNames {
+			if d.requests[name.From] > 0 {
+				there.tolerations = append(there.tolerations, corev1.Toleration{Key: string(name.To), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+			}
+		}
 	}
 	if len(added) > 0 || t.Affinity != nil {
 		if labels.Conflicts(d.selector, added) {
@@ -225,10 +232,21 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		}
 		there.nodes = there.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
 	}
+	if place.Pool != "" && d.members == nil {
+		pool := parsePool(place.Pool)
+		if pool.contradicts(d.selector) || pool.contradicts(added) {
+			conflict = cmp.Or(conflict, place.Pool)
+		}
+		there.nodes = there.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: pool.has, Affinity: pool.affinity()}))
+	}
 	there.members = slices.Clone(d.members)
 	for i, member := range d.members {
 		var own string
-		there.members[i], own = member.at(place, t)
+		its := place
+		if !d.pins(member) {
+			its.Pool = ""
+		}
+		there.members[i], own = member.at(its, t)
 		conflict, there.unmet = cmp.Or(conflict, own), cmp.Or(there.unmet, there.members[i].unmet)
 	}
 	return &there, conflict

@@ -193,7 +193,7 @@ func undeclaredLabels(pool *v1alpha1.NodeShape) []string {
 	})
 }
 
-// fitsDeclared takes as plentiful what every node has and the operator left out.
+// fitsDeclared takes as plentiful what the operator left out, if every node has it or it is a class of device.
 func (d *Demand) fitsDeclared(allocatable corev1.ResourceList) bool {
 	return d.copiesInDeclared(allocatable) > 0
 }
@@ -201,7 +201,7 @@ func (d *Demand) fitsDeclared(allocatable corev1.ResourceList) bool {
 func (d *Demand) copiesInDeclared(allocatable corev1.ResourceList) int64 {
 	universal := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
 	return d.copies(func(name corev1.ResourceName) int64 {
-		if _, stated := allocatable[name]; !stated && slices.Contains(universal, name) {
+		if _, stated := allocatable[name]; !stated && (slices.Contains(universal, name) || isDeviceClass(name)) {
 			return math.MaxInt64
 		}
 		return Amount(name, allocatable[name])

@@ -18,7 +18,7 @@ const QuietPeriod = 2 * time.Second
 // explain says why the unit waits. Best is the place that it is being offered to, or nil. The
 // explanation changes only when the facts do, because each change is a write to every member.
 func (d *decider) explain(best *option, yields bool) {
-	if d.keepsQuiet(best != nil || yields) {
+	if !d.unit.Rehearsed && d.keepsQuiet(best != nil || yields) {
 		return
 	}
 	awaits, focus := d.awaits(best, yields)
@@ -28,6 +28,9 @@ func (d *decider) explain(best *option, yields bool) {
 	}
 	if awaits == reason.ScaleUp || awaits == reason.InTarget {
 		e.Until = metav1.NewTime(d.claim.Deadline.Truncate(time.Second))
+	}
+	if awaits == reason.Cheaper {
+		e.Until = metav1.NewTime(d.rank.Created.Add(d.unit.Budget.Patience))
 	}
 	if awaits != reason.InLine {
 		e.Shortage = d.shortage()
@@ -127,6 +130,8 @@ func (d *decider) awaits(best *option, yields bool) (reason.Awaits, Place) {
 		return reason.Predecessor, Place{Node: predecessor}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.inLine || o.leftToEarlier }):
 		return reason.InLine, Place{}
+	case slices.ContainsFunc(d.options, func(o *option) bool { return o.Code == reason.CheaperAwaited }):
+		return reason.Cheaper, Place{}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.IsCap() }):
 		return reason.Capped, Place{}
 	default:
@@ -180,6 +185,11 @@ func (d *decider) nameOf(place Place) reason.Place {
 	name := reason.Place{Target: place.Node, Tier: cmp.Or(place.Tier, place.ClusterTier)}
 	if t := d.target(place.Node); t != nil {
 		name.Target = t.Name
+	}
+	if place.Pool != "" {
+		if name.Pool = place.Pool; d.optionAt(place) != nil {
+			name.Pool = d.optionAt(place).title
+		}
 	}
 	return name
 }

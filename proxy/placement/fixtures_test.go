@@ -44,6 +44,7 @@ type known struct {
 	ending              Resources
 	justBound           int64
 	turn                Turn
+	scaleUps            map[string]v1alpha1.ScaleUpRecord
 }
 
 func (k *known) Refusal(n Nodes, _ Shape) Refusal               { return k.refusals[n.Behind] }
@@ -57,6 +58,10 @@ func (k *known) BoundSince(Nodes, Shape, time.Time) int64       { return k.justB
 func (k *known) Ceiling(n Nodes, _ Shape) Ceiling               { return k.ceilings[n.Behind] }
 func (k *known) Ending(string) Resources                        { return k.ending }
 func (k *known) Turn(_, _ string) Turn                          { return k.turn }
+
+func (k *known) ScaleUps(node string, _ v1alpha1.NodeKind) v1alpha1.ScaleUpRecord {
+	return k.scaleUps[node]
+}
 
 // situation is a pod that was created at the start, and two targets, a and b, that have no nodes.
 type situation struct {
@@ -151,10 +156,10 @@ func (d Decision) String() string {
 		} else if offer.LongShot {
 			verb = "try "
 		}
-		words = append(words, verb+offer.Node)
+		words = append(words, strings.TrimSpace(verb+offer.Node+" "+offer.Pool))
 	}
 	if d.Record != nil {
-		words = append(words, "go to "+d.Record.Node)
+		words = append(words, strings.TrimSpace("go to "+d.Record.Node+" "+d.Record.Pool))
 	}
 	if d.DropRecord {
 		words = append(words, "leave")

@@ -2,10 +2,12 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
@@ -35,7 +37,11 @@ type Rank struct {
 
 // RankOf returns the rank of a pod, or of the unit that it stands for.
 func RankOf(pod *corev1.Pod) Rank {
-	return Rank{corev1helpers.PodPriority(pod), pod.CreationTimestamp.Time, cache.MetaObjectToName(pod)}
+	rank := Rank{corev1helpers.PodPriority(pod), pod.CreationTimestamp.Time, cache.MetaObjectToName(pod)}
+	if metav1.HasLabel(pod.ObjectMeta, v1alpha1.PlaceholderLabel) {
+		rank.Priority = math.MinInt32 // Its pod runs already.
+	}
+	return rank
 }
 
 // Compare puts higher priority first, and then age.
@@ -221,7 +227,7 @@ func (d *decider) takePosition(best *option, yields bool) {
 		}
 		if o.Given() || d.isAfterAwaited(o) {
 			// The cause counts, as one unit's may end while another's stays.
-			closed = append(closed, nodes.Behind, nodes.Selector, string(o.Code), o.Name, o.target.Barred.Words)
+			closed = append(closed, nodes.Behind, nodes.Selector, nodes.Pool, string(o.Code), o.Name, o.target.Barred.Words)
 			continue
 		}
 		// A unit that cannot leave a silent target, or waits for its predecessor, has no use for any place yet.

@@ -20,6 +20,7 @@ const (
 // option is one place, and all that is known of it for one unit.
 type option struct {
 	Place
+	offering
 	tier *Tier
 	// order is the index of the tier.
 	order  int
@@ -39,6 +40,8 @@ type option struct {
 	stockOut          StockOut
 	rejection         Rejection
 	line              Line
+	// outlook is nil until it is needed.
+	outlook *outlook
 
 	// room says that the unit can expect a binding at once. leftToEarlier says that earlier units are
 	// about to take the room there, which a candidate of this one could get to first.
@@ -62,22 +65,39 @@ func (o *option) triedLast() bool {
 
 // weigh works out the options of a unit that has this claim and offer.
 func (d *decider) weigh(claim, offer *Attempt) {
+	d.options = d.places()
 	d.claim, d.offer = d.adjusted(claim), offer
 	d.mobility = d.mobilityOf(d.claim, offer)
-	tiers := orAnywhere(d.unit.Tiers)
-	for order := range tiers {
-		for i := range d.view.Targets {
-			if place, ok := tiers[order].placeIn(d.view.Targets[i].Node); ok {
-				d.options = append(d.options, d.judge(&option{Place: place, tier: &tiers[order], order: order, target: &d.view.Targets[i]}))
-			}
-		}
+	for _, o := range d.options {
+		d.judge(o)
 	}
-	slices.SortFunc(d.options, func(a, b *option) int { return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.Node, b.Node)) })
+	d.awaitCheaper()
 	d.awaited = d.awaitedTier()
 	d.learnFromClaim()
 }
 
-func (d *decider) judge(o *option) *option {
+// places returns an option for each offering of each target in each tier. None has been judged yet.
+func (d *decider) places() (options []*option) {
+	tiers := orAnywhere(d.unit.Tiers)
+	for i := range d.view.Targets {
+		target := &d.view.Targets[i]
+		offerings := d.unit.offeringsIn(target)
+		for order := range tiers {
+			place, ok := tiers[order].placeIn(target.Node)
+			if !ok {
+				continue
+			}
+			for _, f := range d.unit.Demand.agreeing(offerings, place, target) {
+				place.Pool = f.pool.String()
+				options = append(options, &option{Place: place, offering: f, tier: &tiers[order], order: order, target: target})
+			}
+		}
+	}
+	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.Node, b.Node)) })
+	return options
+}
+
+func (d *decider) judge(o *option) {
 	for _, attempt := range []*Attempt{d.offer, d.claim} {
 		if attempt != nil && attempt.Nodes() == o.Nodes() {
 			o.own = attempt
@@ -92,16 +112,19 @@ func (d *decider) judge(o *option) *option {
 		o.Reason, o.evicts = cmp.Or(o.Reason, against.Reason), o.evicts || against.evicts
 	}
 	if o.Given() || o.own != nil {
-		return o
+		return
+	}
+	if o.room = d.isHeld(o); o.room {
+		return
 	}
 	o.turnedAway = d.heedsScheduler(o)
 	if o.estimate.byShare {
 		// No other namespace's pod can get to this room first.
 		o.room = !o.turnedAway
-		return o
+		return
 	}
 	spare := o.estimate.spare
-	if o.NodeSelector != "" {
+	if o.NodeSelector != "" || o.Pool != "" {
 		// The pods on their way may be meant for other nodes there. To ask is better than to pass over a tier that has room.
 		spare = o.estimate.slots
 	}
@@ -114,7 +137,6 @@ func (d *decider) judge(o *option) *option {
 	// counts it before its chaperon says so, and the room that is left is an earlier unit's.
 	contested := o.estimate.slots > 0 && (o.line.Entering > 0 || o.line.Candidates > 0 && o.line.ForRoom > 0)
 	o.leftToEarlier = o.leftToEarlier || !o.room && (o.line.Arriving+justBound > 0 || contested)
-	return o
 }
 
 // justBound returns how many candidates have taken room that neither the summary nor the virtual node may show
@@ -173,7 +195,7 @@ func (d *decider) optionAt(place Place) *option {
 // awaitedTier returns the first tier that is worth waiting for, unless it or an earlier one has room.
 func (d *decider) awaitedTier() *Tier {
 	i := slices.IndexFunc(d.options, d.worthTheWait)
-	if i < 0 {
+	if i < 0 || slices.ContainsFunc(d.options, d.isHeld) {
 		return nil
 	}
 	first := d.options[i]

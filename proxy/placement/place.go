@@ -18,6 +18,8 @@ type Place struct {
 	ClusterTier string `json:"clusterTier,omitempty"`
 	// NodeSelector is what those tiers add to the pod's own, as "key=value,...".
 	NodeSelector string `json:"nodeSelector,omitempty"`
+	// Pool keeps the pod to the model of GPU and the price that it was placed by, as "key=value,key!=value,...".
+	Pool string `json:"pool,omitempty"`
 }
 
 // NodeLabels returns the place's node selector.
@@ -30,12 +32,12 @@ func (p Place) NodeLabels() labels.Set {
 // Nodes are the real nodes behind a place. What is learnt of them holds under any tier's name.
 type Nodes struct {
 	// Behind is the target's virtual node.
-	Behind, Selector string
+	Behind, Selector, Pool string
 }
 
 // Nodes returns the real nodes behind the place.
 func (p Place) Nodes() Nodes {
-	return Nodes{p.Node, p.NodeSelector}
+	return Nodes{p.Node, p.NodeSelector, p.Pool}
 }
 
 // Tier is a set of targets that a pod tries before those of the next. The targets that are in
@@ -55,12 +57,14 @@ type Tier struct {
 	Closed reason.Reason
 	// Counted is set if a cap or a share has a say in that, which other pods can change.
 	Counted bool
+	// Weighted says that its place among the tiers is only its turn in a proportion.
+	Weighted bool
 	// WaitOrder orders the tiers for a pod that has to wait somewhere, the lowest first.
 	WaitOrder int
 }
 
 func (t *Tier) placeIn(node string) (Place, bool) {
-	return Place{node, t.Name, t.ClusterTier, t.NodeSelector}, t.Targets == nil || t.Targets.Has(node)
+	return Place{Node: node, Tier: t.Name, ClusterTier: t.ClusterTier, NodeSelector: t.NodeSelector}, t.Targets == nil || t.Targets.Has(node)
 }
 
 // orAnywhere returns the tiers, or one with every target for a pod that has no policy.

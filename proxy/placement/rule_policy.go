@@ -41,5 +41,6 @@ func (u *Unit) IsKeptFrom(target *Target) bool {
 		_, has := tier.placeIn(target.Node)
 		return has && !tier.Closed.Given()
 	})
-	return !open || u.Limits.reached() || target.Barred.Code == reason.KeptForOthers
+	affordable := slices.ContainsFunc(u.offeringsIn(target), func(f offering) bool { return !u.overCap(&f).Given() })
+	return !open || !affordable || u.Limits.reached() || target.Barred.Code == reason.KeptForOthers
 }

@@ -78,6 +78,13 @@ func (s nodeSelector) needs(key, value string) bool {
 	})
 }
 
+// allows reports whether a node with these labels, and any others, could match.
+func (s nodeSelector) allows(some labels.Set) bool {
+	return slices.ContainsFunc(s, func(all []labels.Requirement) bool {
+		return !slices.ContainsFunc(all, func(r labels.Requirement) bool { return some.Has(r.Key()) && !r.Matches(some) })
+	})
+}
+
 // mayMatch gives a pool the benefit of the doubt on the labels that are unknown.
 func (s nodeSelector) mayMatch(known labels.Set, unknown []string) bool {
 	return slices.ContainsFunc(s, func(all []labels.Requirement) bool {

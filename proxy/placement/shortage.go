@@ -10,7 +10,7 @@ import (
 func (d *decider) shortage() reason.Shortage {
 	var found []reason.Shortage
 	for _, o := range d.options {
-		if o.room {
+		if o.room || o.Code == reason.CheaperAwaited {
 			return ""
 		}
 		if !o.Given() || o.lacksOnlyRoom() {

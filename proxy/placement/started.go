@@ -13,6 +13,8 @@ type Started struct {
 	// Node is the virtual node, and Since when the first of its running pods was bound.
 	Node  string
 	Since time.Time
+	// Pool is that of its running pods' Place.
+	Pool string
 	// Spared is why its running pods must not be ended for the unit's pod, or "".
 	Spared reason.Sparing
 }

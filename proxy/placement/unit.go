@@ -23,6 +23,12 @@ type Unit struct {
 	// Tiers are the places that it may go to, in order. Nil is any target.
 	Tiers  []Tier
 	Limits Limits
+	Budget Budget
+	// Origin is set for a placeholder: the place of the pod that is to move. Handover is set for that pod's replacement.
+	Origin   *Place
+	Handover *Handover
+	// Rehearsed asks for the Choice and the Explanation, whatever the decision.
+	Rehearsed bool
 	// Peers is set if affinity, spreading or a new claim makes its choice depend on where other pods are.
 	Peers bool
 	// Hint is the virtual node that its status.nominatedNodeName names, or "".

@@ -41,7 +41,9 @@ type Target struct {
 	// Scheduler is the one for pods that name none.
 	Scheduler string
 	// Patch may be nil.
-	Patch *v1alpha1.PodPatch
+	Patch        *v1alpha1.PodPatch
+	Accelerators []v1alpha1.Accelerator
+	Prices       []v1alpha1.Price
 
 	ClusterLabels topology.ClusterLabels
 	// OwnLabels are those of the Target that neither its clusterLabels nor its nodes have.
@@ -84,6 +86,8 @@ type Facts interface {
 	Turn(node, namespace string) Turn
 	// Ceiling is what an autoscaler has said of the nodes for pods of one size.
 	Ceiling(nodes Nodes, size Shape) Ceiling
+	// ScaleUps is how a target has lately done when it was asked for a kind of node.
+	ScaleUps(node string, kind v1alpha1.NodeKind) v1alpha1.ScaleUpRecord
 }
 
 // Refusal is a target's last "no".

@@ -177,7 +177,7 @@ func mirror(v View, chaperon *v1alpha1.PodChaperon) PodStep {
 	if delegate.StartTime == nil && v.Pod.Status.StartTime != nil && !podstatus.Terminal(delegate) {
 		return PodStep{} // A new leader's cache may be behind the old leader's.
 	}
-	status := translate.Status(v.Pod, asReached(v, delegate), observedGeneration(v.Pod, chaperon), v.Now)
+	status := translate.Status(v.Pod, asReached(v, translate.StatusInSourceNames(delegate, chaperon.Spec.PodPatch)), observedGeneration(v.Pod, chaperon), v.Now)
 	podstatus.Remove(status, WaitingCondition)
 	if v.ResizeDeferred != "" && !podstatus.Terminal(status) {
 		deferred := ptr.Deref(podstatus.Condition(&v.Pod.Status, corev1.PodResizePending), corev1.PodCondition{Type: corev1.PodResizePending})

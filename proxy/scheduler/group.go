@@ -133,6 +133,9 @@ func kindOf(key group.Key) string {
 // describeStarted describes the group of a pod that joins it.
 func (s *Scheduler) describeStarted(c *cycle) (*placement.Started, error) {
 	running, started := podsOf(c.roll.Running), &placement.Started{Kind: kindOf(c.key), Name: c.key.Name, Node: c.anchor, Since: time.Now()}
+	for _, entry := range c.roll.Running {
+		started.Pool = max(started.Pool, entry.Claim.Pool) // The same one each time, of those that have any.
+	}
 	for _, pod := range running {
 		if bound := podstatus.Condition(&pod.Status, corev1.PodScheduled); pod.Spec.NodeName != "" && bound != nil && bound.LastTransitionTime.Time.Before(started.Since) {
 			started.Since = bound.LastTransitionTime.Time
@@ -246,7 +249,7 @@ func (s *Scheduler) weighCore(c *cycle, identity string, absent []group.Role) er
 			continue
 		}
 		claims := s.claimsOf(pod)
-		demand, err := demandOf(pod, claims)
+		demand, err := s.demandOf(c, pod, claims)
 		if err != nil {
 			return fmt.Errorf("pod %s: %w", pod.Name, err)
 		}

@@ -45,6 +45,7 @@ func (s *Scheduler) applyLimits(c *cycle, pods []*corev1.Pod, core []placement.M
 		request.Claim = core[0].Claim.Place
 	}
 	allowed, c.unit.Limits = s.Policies.Limits(request)
+	c.unit.Budget = s.Policies.Budget(pods)
 	return allowed
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"outrigger.dev/outrigger/internal/accelerators"
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/internal/schedulerconfig"
 	"outrigger.dev/outrigger/internal/worker"
@@ -48,6 +50,9 @@ type Options struct {
 	PodGroups *podgroup.Cache
 	Owners    *owners.Cache
 	Records   Records
+	Models    accelerators.Table
+	// Template returns a ResourceClaimTemplate, or nil.
+	Template func(namespace, name string) *resourcev1.ResourceClaimTemplate
 	// Succeeded returns the members of a group that have.
 	Succeeded func(group.Key) []*corev1.Pod
 }

@@ -27,9 +27,7 @@ func (s *Scheduler) findTargets(c *cycle) {
 		c.labels.Add(node.Node(), c.pod.Namespace)
 		if known := s.Fleet.Get(node.Node().Name); known != nil && known.Serves(c.pod.Namespace) {
 			c.known = append(c.known, knownTarget{known, node})
-			c.levels = append(c.levels, topology.Target{
-				Own: known.Labels, Cluster: known.Spec.ClusterLabels, Virtual: node.Node().Labels, Summary: known.Summary, Declared: known.Spec.ScaleUp.Pools,
-			})
+			c.levels = append(c.levels, known.Levels(node.Node()))
 		}
 	}
 }
@@ -40,7 +38,7 @@ func (s *Scheduler) describeTargets(c *cycle) {
 	clusterKeys := topology.ClusterKeys(c.levels)
 	for i, each := range c.known {
 		known, node, levels := each.State, each.node, c.levels[i]
-		target := targetOf(known)
+		target := known.ForPlacement()
 		target.Unreported = unreported(node, s.Fleet.Requested(known))
 		target.ClusterLabels, target.OwnLabels = levels.ClusterLabels(clusterKeys), levels.OnlyOwn()
 		// Of several reasons, the last is shown.
@@ -68,27 +66,6 @@ func (s *Scheduler) describeTargets(c *cycle) {
 	for _, claim := range c.volumes {
 		s.noteWhoLacksClass(c.targets, claim)
 	}
-}
-
-// targetOf returns a target as it is for every pod.
-func targetOf(known *fleet.State) placement.Target {
-	target := placement.Target{
-		Node:             known.Node,
-		Name:             known.Name,
-		Unavailable:      known.Unavailable(),
-		Draining:         known.Draining(),
-		Summary:          known.Summary,
-		SummaryAt:        known.SummaryAt,
-		ScaleUp:          known.Spec.ScaleUp,
-		Timeout:          known.ScaleUpTimeout(),
-		IgnoredResources: known.Spec.IgnoredResources,
-		Scheduler:        known.Spec.SchedulerName,
-		Patch:            known.Spec.PodPatch,
-	}
-	if known.Stalled && known.NotReady() == nil {
-		target.SlowSince = known.StalledSince
-	}
-	return target
 }
 
 // unreported returns what the pods on a virtual node, assumed ones too, request

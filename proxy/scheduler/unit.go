@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -15,10 +16,12 @@ import (
 	"outrigger.dev/outrigger/internal/podgroup"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/fleet"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 	"outrigger.dev/outrigger/proxy/protocol"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/proxy/state/owners"
 	"outrigger.dev/outrigger/proxy/translate"
 	"outrigger.dev/outrigger/proxy/virtualnode"
@@ -88,7 +91,7 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 		return restored
 	}
 	c.volumes = s.claimsOf(pod)
-	if c.demand, err = demandOf(pod, c.volumes); err != nil {
+	if c.demand, err = s.demandOf(c, pod, c.volumes); err != nil {
 		return err
 	}
 	if ref, member := podgroup.Of(pod); member {
@@ -130,12 +133,21 @@ func (s *Scheduler) gather(c *cycle) (err error) {
 	return nil
 }
 
-func demandOf(pod *corev1.Pod, claims []mounted) (*placement.Demand, error) {
+func (s *Scheduler) demandOf(c *cycle, pod *corev1.Pod, claims []mounted) (*placement.Demand, error) {
 	template, err := translate.Template(pod)
 	if err != nil {
 		return nil, err
 	}
-	return placement.DemandOf(pod, template, classesOfNew(claims)), nil
+	models, err := s.Models.Resolve(pod.Annotations[v1alpha1.AcceleratorsAnnotation], func() (inFleet []string) {
+		for _, known := range c.known {
+			if !known.KeptFrom(c.namespace.Labels) {
+				inFleet = append(inFleet, fleet.ModelsOf([]placement.Target{known.ForPlacement()})...)
+			}
+		}
+		return inFleet
+	})
+	claimTemplate := func(name string) *resourcev1.ResourceClaimTemplate { return s.Template(pod.Namespace, name) }
+	return placement.DemandOf(pod, template, classesOfNew(claims)).Claiming(pod.Spec.ResourceClaims, claimTemplate).Of(models), err
 }
 
 // confined hides other namespaces' Targets and some more virtual nodes from spreading, which
@@ -162,6 +174,9 @@ func (s *Scheduler) describePod(c *cycle) (err error) {
 		if c.unit.Joins, err = s.describeStarted(c); err != nil {
 			return err
 		}
+	}
+	if record := placeholder.RecordOf(c.pod); record != nil {
+		c.unit.Origin = &record.From
 	}
 	policies, entries := s.policiesFor(c.pod.Namespace)
 	if claim := c.unit.Members[0].Claim; claim != nil && claim.Released {

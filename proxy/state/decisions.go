@@ -117,6 +117,9 @@ func (s *State) recordUnit(w *waiting, unit *placement.Unit, decision *placement
 		if s.answers.learn(w, lesson, now) {
 			s.lines.wake(w.demand.Kind, &c.Undecided)
 		}
+		if lesson.Attempt.Outcome != "" && s.experience.note(lesson.Nodes.Behind, lesson.NodeKind, lesson.Attempt, lesson.AskedAt) {
+			c.Taught = lesson.Nodes.Behind
+		}
 	}
 	s.lines.move(w, decision.Position, c)
 	s.lines.reserve(w, decision.History.Reservation, c)
@@ -152,7 +155,7 @@ func (s *State) makeOffer(r *record, offer *placement.Offer, terms Terms, assemb
 		Place: offer.Place, Policy: offer.Policy, ClusterPolicy: offer.ClusterPolicy, Chaperon: names.Numbered(names.Chaperon(offer.Pod.Name, offer.Pod.UID, s.attempt), offer.Pod), Since: now,
 		WhenFull: v1alpha1.WhenFullWait, Timeout: offer.Timeout, Gang: terms.Gang, Provisioning: offer.Provisioning, Grouped: terms.Group.Name != "", Provisional: assembling,
 		Adaptation: translate.Adaptation{
-			SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels(), Affinity: offer.Affinity, Patch: offer.Patch, ClusterLabels: offer.ClusterLabels, Apart: terms.Apart,
+			SchedulerName: offer.SchedulerName, NodeSelector: offer.NodeLabels, Affinity: offer.Affinity, Patch: offer.Patch, ClusterLabels: offer.ClusterLabels, Apart: terms.Apart,
 		},
 	}
 	// A pod with a volume or a group has no other target to go to.

@@ -26,7 +26,10 @@ func (s *State) ChaperonSeen(node string, before, after *v1alpha1.PodChaperon, n
 	chaperon := cmp.Or(after, before)
 	s.edit(PodOf(chaperon), func(r *record, c *Change) {
 		if HasVerdict(before, after) {
-			s.noteVerdict(r, c.Pod, protocol.Chaperon{Node: node, PodChaperon: after}, now)
+			s.noteVerdict(r, c, protocol.Chaperon{Node: node, PodChaperon: after}, now)
+		}
+		if before != nil && after != nil && !before.Status.Phase.Final() && after.Status.Phase.Final() && s.experience.noteReclaim(c.Pod, after, now) {
+			c.Taught = node
 		}
 		if before != nil && after != nil && s.answers.noteStart(node, before, after, now) {
 			c.Rejects = node
@@ -53,13 +56,16 @@ func HasVerdict(before, after *v1alpha1.PodChaperon) bool {
 		(before == nil || before.Status.Phase != after.Status.Phase && before.Status.NodeName == "")
 }
 
-func (s *State) noteVerdict(r *record, pod *corev1.Pod, chaperon protocol.Chaperon, now time.Time) {
-	v := protocol.View{Pod: pod, Offer: r.offer}
+func (s *State) noteVerdict(r *record, c *Change, chaperon protocol.Chaperon, now time.Time) {
+	v := protocol.View{Pod: c.Pod, Offer: r.offer}
 	place, wanted := v.PlaceOf(chaperon)
 	switch status := &chaperon.Status; {
 	case !wanted, r.waiting == nil, status.Reason == v1alpha1.ReasonWithdrawn:
 	case status.Phase != v1alpha1.ChaperonDeclined:
 		s.answers.bound(r.waiting, place, chaperon.Name, now)
+		if s.experience.noteDelivery(r.waiting, protocol.ClaimOf(c.Pod), now) {
+			c.Taught = chaperon.Node
+		}
 	case status.Reason == v1alpha1.ReasonUnschedulable:
 		s.answers.declined(r.waiting, place, chaperon.Name, reason.Reason{Code: reason.Unschedulable, Words: status.Message}, now)
 	default:

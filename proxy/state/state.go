@@ -41,6 +41,9 @@ type State struct {
 	answers    answers
 	lines      lines
 	departures map[group.Key]departure
+	experience experience
+	// handovers are by the UID of an owner.
+	handovers map[types.UID]handover
 }
 
 // record is all that is known under one pod name.
@@ -95,8 +98,8 @@ type Change struct {
 	Undecided, NextInLine []cache.ObjectName
 	// Reserved says that a group has begun or ceased to save up room.
 	Reserved bool
-	// Rejects is a virtual node whose Rejection has changed, or "".
-	Rejects string
+	// Rejects is a virtual node whose Rejection has changed, and Taught one whose ScaleUps have. Either may be "".
+	Rejects, Taught string
 }
 
 // New returns an empty State. No two leaders begin at the same time, so none reuses the name of an offer.
@@ -104,6 +107,7 @@ func New(options Options, began time.Time) *State {
 	return &State{
 		options: options, records: map[cache.ObjectName]*record{}, attempt: uint64(began.UnixNano()),
 		entries: newEntries(), answers: newAnswers(), lines: newLines(), departures: map[group.Key]departure{},
+		experience: experience{}, handovers: map[types.UID]handover{},
 	}
 }
 
@@ -166,6 +170,9 @@ func (s *State) editLocked(name cache.ObjectName, change func(*record, *Change))
 	}
 	if c.After != nil && c.After.Bound && (c.Before == nil || !c.Before.Bound) && len(s.departures) > 0 {
 		s.noteBinding(c.Pod)
+	}
+	if c.Before != nil && c.After == nil {
+		s.wakeHeirs(c)
 	}
 	if protocol.Pending(c.Pod) && (c.Before == nil || redirected(c.Before.Pod, c.Pod)) {
 		c.Undecided = append(c.Undecided, name)

@@ -123,6 +123,7 @@ func (s *State) Unit(pods ...*corev1.Pod) *placement.Unit {
 			unit.History, unit.TurnedAway = r.waiting.history, r.waiting.turnedAway
 		}
 	}
+	unit.Handover = s.handoverFor(first)
 	s.mu.RUnlock()
 	if unit.Explained == nil {
 		unit.Explained = protocol.ExplanationOf(first) // An earlier leader may have written it.

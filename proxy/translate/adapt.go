@@ -49,6 +49,7 @@ func applyPatch(template *corev1.PodTemplateSpec, patch *v1alpha1.PodPatch) {
 	spec := &template.Spec
 	template.Labels, template.Annotations = labels.Merge(template.Labels, patch.Labels), labels.Merge(template.Annotations, patch.Annotations)
 	spec.NodeSelector = labels.Merge(spec.NodeSelector, patch.NodeSelector)
+	toTarget(patch).applyToPod(spec)
 	spec.Tolerations = append(spec.Tolerations, patch.Tolerations...)
 	for _, secret := range patch.ImagePullSecrets {
 		if !slices.Contains(spec.ImagePullSecrets, secret) {

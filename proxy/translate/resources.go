@@ -31,6 +31,7 @@ func WithResourcesOf(proxy *corev1.Pod, chaperon *v1alpha1.PodChaperon) *corev1.
 		for i := range containers {
 			if resources, known := sent.Resources[containers[i].Name]; known {
 				containers[i].Resources = resources
+				toSource(chaperon.Spec.PodPatch).apply(resources.Requests, resources.Limits)
 			}
 		}
 	}

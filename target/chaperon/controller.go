@@ -32,13 +32,13 @@ import (
 	"outrigger.dev/outrigger/internal/apierror"
 	"outrigger.dev/outrigger/internal/echo"
 	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/tracing"
 	"outrigger.dev/outrigger/internal/worker"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/autoscaler"
 	"outrigger.dev/outrigger/target/classes"
 	"outrigger.dev/outrigger/target/grants"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/provisioning"
 )
 

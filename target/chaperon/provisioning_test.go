@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"outrigger.dev/outrigger/internal/elasticquota"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/provisioning"
 )
 

@@ -25,6 +25,8 @@ type Inventory struct {
 	podRanges podranges.Ranges
 	// public says that a node has an external address.
 	public bool
+	// claimed are the devices of DRA that are in use.
+	claimed deviceCounts
 	// always are the label keys that pools leave out, and others are given up in order.
 	always, others []string
 	// groupings are by how many of the others are left out.
@@ -90,6 +92,11 @@ func (inv *Inventory) weigh(load *Load) (free amounts, sources map[origin]amount
 		if on := load.nodes[m.Name]; on != nil {
 			m.used = amounts{}
 			on.addTo(m, sources)
+		}
+		if devices := inv.claimed.on(m.Name); devices != nil {
+			maps.DeleteFunc(m.used, func(name corev1.ResourceName, _ int64) bool { return devices[name] > 0 }) // A pod that asks for a class by name gets a claim too.
+			devices.add(m.used)
+			m.used = devices
 		}
 	}
 	for _, m := range inv.usable {

@@ -26,8 +26,8 @@ import (
 
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/nodegroups"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
-	"outrigger.dev/outrigger/target/optional"
 )
 
 // writeInterval is the least time between two writes.
@@ -44,7 +44,7 @@ func CacheLimits() map[client.Object]cache.ByObject {
 // Setup adds to mgr the controller that publishes the summary. It runs on the
 // leader. The scale must tap the manager's cache of pods. The result tells it which
 // namespaces have published copies.
-func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.ElasticQuota], opts Options) (setPublishing func(namespaces []string), err error) {
+func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.ElasticQuota], devices *Devices, opts Options) (setPublishing func(namespaces []string), err error) {
 	request := ctrl.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.ClusterSummaryName}}
 	enqueue := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
 		return []ctrl.Request{request}
@@ -54,7 +54,7 @@ func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.E
 		queue.Add(request)
 		return nil
 	})
-	p := &publisher{client: mgr.GetClient(), scale: scale, quotas: quotas, opts: opts}
+	p := &publisher{client: mgr.GetClient(), scale: scale, quotas: quotas, devices: devices, opts: opts}
 	// Every deletion passes: a node's last state can differ from the one that was counted.
 	nodes := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { return !isVirtual(e.Object.(*corev1.Node)) },
@@ -75,6 +75,7 @@ func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.E
 		}
 	}
 	quotas.Observe(func(_, _ *elasticquota.ElasticQuota) { tell() })
+	devices.observe(tell)
 	setPublishing = func(namespaces []string) {
 		p.publishing.Store(new(namespaces[:min(len(namespaces), maxPublishing)]))
 		tell()
@@ -100,10 +101,11 @@ func Setup(mgr ctrl.Manager, scale *Scale, quotas *optional.Cache[elasticquota.E
 type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 type publisher struct {
-	client client.Client
-	scale  *Scale
-	quotas *optional.Cache[elasticquota.ElasticQuota]
-	opts   Options
+	client  client.Client
+	scale   *Scale
+	quotas  *optional.Cache[elasticquota.ElasticQuota]
+	devices *Devices
+	opts    Options
 
 	// publishing is nil until the first sweep has ended.
 	publishing atomic.Pointer[[]string]
@@ -130,14 +132,15 @@ func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if exists {
 		p.last = summary.Status
 	}
-	if p.nodesChanged.Swap(false) || p.inventory == nil {
+	if devicesChanged := p.devices.refresh(ctx); p.nodesChanged.Swap(false) || devicesChanged || p.inventory == nil {
 		var nodes corev1.NodeList
 		if err := p.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 			p.inventory = nil
 			return ctrl.Result{}, err
 		}
-		p.inventory = NewInventory(pointers(nodes.Items))
+		p.inventory = NewInventory(p.devices.catalogue.addTo(pointers(nodes.Items)))
 	}
+	p.inventory.claimed = p.devices.catalogue.claimedBy(p.devices.claims.List())
 	if namespaces := p.publishing.Load(); namespaces != nil {
 		p.last.PublishingNamespaces = *namespaces
 	}

@@ -41,8 +41,8 @@ type sweeper struct {
 	suspects map[copies.Ref]string
 }
 
-// Setup adds the sweeps to mgr. They run on the leader.
-func Setup(mgr ctrl.Manager, publishing func(namespaces []string)) error {
+// Setup adds the sweeps to mgr. They run on the leader, with a pause between them that is the usual one for 0.
+func Setup(mgr ctrl.Manager, pause time.Duration, publishing func(namespaces []string)) error {
 	s := &sweeper{cached: mgr.GetClient(), live: mgr.GetAPIReader(), publishing: publishing}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		wait.UntilWithContext(ctx, func(lifetime context.Context) {
@@ -51,7 +51,7 @@ func Setup(mgr ctrl.Manager, publishing func(namespaces []string)) error {
 			if err := s.sweep(ctx); err != nil && lifetime.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot sweep the copies; will try again")
 			}
-		}, interval)
+		}, max(pause, interval))
 		return nil
 	}))
 }

@@ -22,9 +22,9 @@ import (
 	"outrigger.dev/outrigger/internal/certs"
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/target/grants"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/summary"
 	"outrigger.dev/outrigger/test/lab"
 )
@@ -63,7 +63,7 @@ func TestInstall(t *testing.T) {
 		scale := &summary.Scale{}
 		scale.Restart()
 		scale.Complete()
-		_, err := summary.Setup(mgr, scale, &optional.Cache[elasticquota.ElasticQuota]{}, summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
+		_, err := summary.Setup(mgr, scale, &optional.Cache[elasticquota.ElasticQuota]{}, summary.NewDevices(optional.Cluster{}), summary.Options{ClusterID: "id", KubernetesVersion: "v1"})
 		return errors.Join(err, grants.Setup(mgr, &grants.Gate{ClusterID: "id", Namespace: namespace}))
 	})
 

@@ -55,6 +55,8 @@ type ClusterPlacementPolicySpec struct {
 	// +kubebuilder:validation:MaxProperties=64
 	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
 
+	PriceLimits `json:",inline"`
+
 	// AdmitNamespacedTargets lets a namespace's own Targets into the tiers. Whoever may write
 	// a Target chooses its labels, so by default only ClusterTargets are in them.
 	// +optional

@@ -57,6 +57,11 @@ type ClusterSummaryStatus struct {
 	// +optional
 	Protects bool `json:"protects,omitempty"`
 
+	// CountsDevices says that the pools have the devices of DRA among their resources, each class as
+	// deviceclass.resource.kubernetes.io/NAME.
+	// +optional
+	CountsDevices bool `json:"countsDevices,omitempty"`
+
 	// PodRanges are those in which the cluster's pods have had addresses.
 	// +optional
 	// +listType=atomic

@@ -33,6 +33,9 @@ type GroupPlacementSpec struct {
 	// NodeSelector is what those tiers add to the pods' own.
 	// +optional
 	NodeSelector string `json:"nodeSelector,omitempty"`
+	// Pool is the label selector of the model and the price that the group was placed by.
+	// +optional
+	Pool string `json:"pool,omitempty"`
 	// Grows says that the target needs new nodes for the group.
 	// +optional
 	Grows bool `json:"grows,omitempty"`

@@ -6,7 +6,7 @@ import (
 )
 
 // PlacementPolicy says where the pods of a namespace go first, and in what
-// numbers. It never moves a pod that runs.
+// numbers, and at what price. It moves a pod that runs only if rebalance says so.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=outrigger
@@ -36,13 +36,13 @@ type PlacementPolicySpec struct {
 	// +kubebuilder:default=Prefer
 	Strategy PlacementStrategy `json:"strategy,omitempty"`
 
-	// Tiers fill in order or, if they have weights, in proportion.
+	// Tiers fill in order or, if they have weights, in proportion. Without any, all targets are one tier.
+	// +optional
 	// +listType=map
 	// +listMapKey=name
-	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:XValidation:rule="self.all(t, has(t.weight)) || self.all(t, !has(t.weight))",message="give a weight to every tier, or to none"
-	Tiers []Tier `json:"tiers"`
+	Tiers []Tier `json:"tiers,omitempty"`
 
 	// MatchLabelKeys are labels of the pods. Those with different values, such as
 	// the revisions told by pod-template-hash, are counted apart.
@@ -51,6 +51,12 @@ type PlacementPolicySpec struct {
 	// +kubebuilder:validation:MaxItems=8
 	// +kubebuilder:validation:items:MaxLength=317
 	MatchLabelKeys []string `json:"matchLabelKeys,omitempty"`
+
+	PriceLimits `json:",inline"`
+
+	// Rebalance moves running pods to an earlier tier, or to a lower price.
+	// +optional
+	Rebalance Rebalance `json:"rebalance,omitzero"`
 }
 
 // PlacementStrategy says how binding a policy is.

@@ -37,6 +37,15 @@ type PodPatch struct {
 	// +kubebuilder:validation:MaxItems=16
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 
+	// ResourceNames says what the cluster calls some extended resources. Everything in
+	// the source, this Target's pools and prices too, goes by the source's names.
+	// +optional
+	// +listType=map
+	// +listMapKey=from
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, b.to == a.to) && !self.exists(b, b.from == a.to))",message="each name may be used once, as a from or as a to"
+	ResourceNames []ResourceRename `json:"resourceNames,omitempty"`
+
 	// RuntimeClassName replaces the pod's. An empty one removes it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
@@ -46,6 +55,21 @@ type PodPatch struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	PriorityClassName *string `json:"priorityClassName,omitempty"`
+}
+
+// ResourceRename is the two names of one extended resource.
+type ResourceRename struct {
+	// From is the name that pods ask for, such as nvidia.com/gpu.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$`
+	From corev1.ResourceName `json:"from"`
+
+	// To is the name in that cluster.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$`
+	To corev1.ResourceName `json:"to"`
 }
 
 // ImageRewrite replaces the beginning of an image's full name, in which nginx is

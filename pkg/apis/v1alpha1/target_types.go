@@ -123,6 +123,13 @@ type TargetSpec struct {
 	// ScaleUp describes the cluster's node autoscaler.
 	// +optional
 	ScaleUp ScaleUp `json:"scaleUp,omitzero"`
+
+	// Prices are those of its nodes. The first that matches a node counts. A pod is kept
+	// to the nodes whose price it was placed by.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Prices []Price `json:"prices,omitempty"`
 }
 
 // PodNetwork says whether there is a path between the pods of two clusters.
@@ -204,7 +211,7 @@ type ScaleUp struct {
 	Enabled *bool `json:"enabled,omitempty"`
 
 	// Timeout is how long a pod waits here before another target is tried. The
-	// default is 15m.
+	// default is 15m, or less where orders have been seen to come to nothing.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -277,6 +284,18 @@ type TargetStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8
 	PoolsAtZero []string `json:"poolsAtZero,omitempty"`
+
+	// Accelerators are the models of GPU in its pools, those at zero too.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Accelerators []Accelerator `json:"accelerators,omitempty"`
+
+	// ScaleUps say how it has done in the last week, when it was asked for each kind of node.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	ScaleUps []ScaleUpRecord `json:"scaleUps,omitempty"`
 
 	// PodRanges are those in which its pods have had addresses.
 	// +optional

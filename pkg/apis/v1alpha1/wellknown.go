@@ -20,6 +20,8 @@ const (
 	// SourceAPIAnnotation has a pod's containers talk to the source's
 	// API server, as its ServiceAccount there.
 	SourceAPIAnnotation = "outrigger.dev/source-api"
+	// AcceleratorsAnnotation lists the models of GPU that will do, best first.
+	AcceleratorsAnnotation = "outrigger.dev/accelerators"
 	// GroupLabel names a group of pods that must run in one cluster. With the value
 	// NoGroup, a pod is in none, whatever its controller.
 	GroupLabel = "outrigger.dev/group"
@@ -122,6 +124,14 @@ const (
 
 // SourceReadyGate is the readiness gate of a delegate whose proxy pod has any. It is open while all those are.
 const SourceReadyGate = "outrigger.dev/source-ready"
+
+// The proxy sets these on a pod that holds room for one that is to move.
+const (
+	// PlaceholderLabel marks it.
+	PlaceholderLabel = "outrigger.dev/placeholder"
+	// PlaceholderForAnnotation describes the other pod, as JSON.
+	PlaceholderForAnnotation = "outrigger.dev/placeholder-for"
+)
 
 // ConditionReady says whether a target can take pods, a source's grant is in
 // place, or a summary describes any node.

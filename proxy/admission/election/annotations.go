@@ -42,8 +42,9 @@ func checkAnnotationKeys(annotations map[string]string) error {
 		}
 		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && !steersElection(key) && key != v1alpha1.SourcePodAnnotation && key != v1alpha1.TraceAnnotation &&
 			key != v1alpha1.GroupSizeAnnotation {
-			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s, %s, %s or %s", key,
-				v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.SourceAPIAnnotation, v1alpha1.GroupSizeAnnotation)
+			return fmt.Errorf("annotation %s is unknown: use %s, %s, %s, %s, %s, %s or %s", key,
+				v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.AcceleratorsAnnotation, v1alpha1.ProfileAnnotation,
+				v1alpha1.SourceAPIAnnotation, v1alpha1.GroupSizeAnnotation)
 		}
 	}
 	return nil

@@ -179,10 +179,21 @@ func OriginsOf(pod *corev1.Pod) Origins {
 	return Origins{saved.nodeInTarget(), saved.OwnPriorityClass, saved.Injections}
 }
 
+// Wishes returns the annotations that say where a proxy pod may go. A copy of its constraints needs them to be elected alike.
+func Wishes(pod *corev1.Pod) map[string]string {
+	wishes := maps.Clone(pod.Annotations)
+	maps.DeleteFunc(wishes, func(key, _ string) bool {
+		return !slices.Contains([]string{
+			RecordAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation, v1alpha1.AcceleratorsAnnotation, admiraltyConstraints, admiraltyUseSpec,
+		}, key)
+	})
+	return wishes
+}
+
 func steersElection(annotation string) bool {
 	switch annotation {
 	case RecordAnnotation, v1alpha1.ElectAnnotation, v1alpha1.LocalAnnotation, v1alpha1.ProfileAnnotation, v1alpha1.TargetConstraintsAnnotation,
-		v1alpha1.SourceAPIAnnotation, v1alpha1.DeletionCostAnnotation:
+		v1alpha1.SourceAPIAnnotation, v1alpha1.DeletionCostAnnotation, v1alpha1.AcceleratorsAnnotation, v1alpha1.PlaceholderForAnnotation:
 		return true
 	default:
 		return strings.HasPrefix(annotation, admiraltyPrefix)

@@ -81,6 +81,7 @@ func (r *Controller) reconcile(ctx context.Context, node string) (ctrl.Result, e
 		return ctrl.Result{}, err
 	}
 	metrics.Expect(node)
+	scaleUps := r.State.MergeScaleUps(node, target.Status.ScaleUps, time.Now())
 	r.Fleet.Set(r.lifetime, r.memberOf(target), access)
 	state, now := r.Fleet.Get(node), time.Now()
 	if deleted && r.drained(state, now) {
@@ -113,7 +114,7 @@ func (r *Controller) reconcile(ctx context.Context, node string) (ctrl.Result, e
 	if left := r.State.Rejection(node).Until.Sub(now); left > 0 {
 		result.RequeueAfter = min(left, cmp.Or(result.RequeueAfter, left))
 	}
-	return result, r.report(ctx, target, state, problem)
+	return result, r.report(ctx, target, state, problem, scaleUps)
 }
 
 // enrol gives a target its finalizer and the name of its source, and returns the way in.
@@ -147,7 +148,7 @@ func (r *Controller) memberOf(target declared.Target) fleet.Member {
 		Spec:      *target.Spec,
 		ClusterID: target.Status.ClusterID,
 
-		StoredPodRanges: target.Status.PodRanges,
+		Accelerators: target.Status.Accelerators, StoredPodRanges: target.Status.PodRanges,
 	}
 	if deleted := target.GetDeletionTimestamp(); deleted != nil {
 		// Time in which nobody was draining it does not count against its pods.
@@ -203,6 +204,7 @@ func (r *Controller) remove(ctx context.Context, node string) error {
 
 func (r *Controller) forget(node string) {
 	r.Fleet.Remove(node)
+	r.State.ForgetScaleUps(node)
 	r.keyring.forget(node)
 	r.excluded.forget(node)
 	metrics.Forget(node)
@@ -216,7 +218,7 @@ func (r *Controller) patch(ctx context.Context, target declared.Target, edit fun
 	return r.client.Patch(ctx, target.Object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
-func (r *Controller) report(ctx context.Context, target declared.Target, state *fleet.State, problem *fleet.Problem) error {
+func (r *Controller) report(ctx context.Context, target declared.Target, state *fleet.State, problem *fleet.Problem, scaleUps []v1alpha1.ScaleUpRecord) error {
 	before := target.Status.DeepCopy()
 	ready := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: target.GetGeneration(),
@@ -239,7 +241,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	}
 	r.reportOverlap(target, state)
 	r.excluded.of(target).report(target)
-	target.Status.NodeName = state.Node
+	target.Status.NodeName, target.Status.ScaleUps = state.Node, scaleUps
 	if gauge := metrics.TargetReady.WithLabelValues(state.Node); problem == nil {
 		gauge.Set(1)
 	} else {
@@ -248,7 +250,7 @@ func (r *Controller) report(ctx context.Context, target declared.Target, state *
 	switch {
 	case state.Problem == nil:
 		target.Status.ClusterID, target.Status.AgentVersion = state.Summary.ClusterID, state.Summary.AgentVersion
-		target.Status.PodRanges = podranges.Parse(state.Summary.PodRanges).Strings()
+		target.Status.PodRanges, target.Status.Accelerators = podranges.Parse(state.Summary.PodRanges).Strings(), acceleratorsOf(state, r.Models)
 		target.Status.RoundTrip, target.Status.PoolsAtZero = &metav1.Duration{Duration: state.RoundTrip}, poolsAtZero(state.Spec.ScaleUp.Pools, state.Summary.Pools)
 	case state.Problem.Reason == fleet.ReasonClusterChanged && !r.Dispatcher.HasPods(state.Node):
 		target.Status.ClusterID = ""

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"outrigger.dev/outrigger/internal/accelerators"
 	"outrigger.dev/outrigger/internal/declared"
 	"outrigger.dev/outrigger/internal/exclusive"
 	"outrigger.dev/outrigger/internal/kubeconfig"
@@ -41,6 +42,7 @@ type Options struct {
 	State      *state.State
 	Nodes      *virtualnode.Nodes
 	Recorder   events.EventRecorder
+	Models     accelerators.Table
 	// NodeInformer shows the virtual nodes.
 	NodeInformer cache.SharedIndexInformer
 	// Synced is closed when that cache, and the dispatcher's, are complete.
@@ -78,6 +80,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) (*Controller,
 	}
 	options.State.Observe(func(c *state.Change) {
 		revisit(c.Rejects)
+		revisit(c.Taught)
 		if entry := cmp.Or(c.After, c.Before); entry != nil && exclusive.Of(entry.Pod).Key != "" && (c.Before == nil || c.After == nil || c.Before.Offer != c.After.Offer) {
 			for _, place := range slices.Concat(c.Before.Places(), c.After.Places()) {
 				revisit(place.Node)

@@ -47,6 +47,7 @@ func (r *Controller) connect(ctx context.Context, before sets.Set[string]) sets.
 			continue
 		}
 		if access, err := r.keyring.accessTo(ctx, target); err == nil && access.Usable() && target.JoinedTo(access.Config()) == r.Fleet.SourceID() {
+			r.State.MergeScaleUps(node, target.Status.ScaleUps, time.Now())
 			r.Fleet.Set(r.lifetime, r.memberOf(target), access)
 			connected.Insert(node)
 		}

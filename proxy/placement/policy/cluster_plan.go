@@ -153,6 +153,7 @@ func Within(own, allowed []placement.Tier) (tiers []placement.Tier) {
 func narrowed(own, allowed placement.Tier) placement.Tier {
 	both := own
 	both.ClusterTier, both.Wait, both.Counted = allowed.ClusterTier, own.Wait || allowed.Wait, own.Counted || allowed.Counted
+	both.Weighted = own.Weighted || allowed.Weighted
 	if own.Targets == nil {
 		both.Targets = allowed.Targets
 	} else if allowed.Targets != nil {

@@ -184,6 +184,7 @@ func (l *ladder) climb(pods []*corev1.Pod, joins bool, others census, nodes Node
 		r := rung{name: spec.Name, exceeds: l.caps[i].exceeded(others.used[i], takes), hasShare: shares != nil && others.staying[i] >= shares[i]}
 		r.Tier = placement.Tier{
 			NodeSelector: labels.Set(spec.NodeSelector).String(), Targets: byTier[i], Wait: spec.WhenFull == v1alpha1.WhenFullWait, Counted: r.exceeds != nil || shares != nil,
+			Weighted: l.weighted(),
 		}
 		rungs = append(rungs, r)
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -112,7 +111,7 @@ func (p *Policy) censusBeside(pods []*corev1.Pod, entries []*state.Entry, nodes 
 	}
 	for _, entry := range entries {
 		pod, staying := entry.Pod, 0
-		if own.Has(pod.UID) || len(pod.Spec.SchedulingGates) > 0 || !p.pods.Matches(labels.Set(pod.Labels)) || p.setOf(pod) != set {
+		if own.Has(pod.UID) || len(pod.Spec.SchedulingGates) > 0 || !p.chooses(pod) || p.setOf(pod) != set {
 			continue
 		}
 		if pod.DeletionTimestamp == nil {
@@ -134,7 +133,7 @@ func (p *Policy) plan(pods []*corev1.Pod, entries []*state.Entry, nodes Nodes) (
 		tiers = append(tiers, r.Tier)
 	}
 	fallback := placement.Tier{Policy: p.Name, Targets: rest}
-	if p.required {
+	if p.required && len(p.tiers) > 0 {
 		fallback.Closed = reason.Reason{Code: reason.InNoTier, Name: p.Name}
 	}
 	return p.withWaitOrder(append(tiers, fallback))

@@ -15,6 +15,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 )
 
 // maxPolicies bounds those of one namespace, as each of its pods is held against them all.
@@ -48,7 +49,11 @@ func Parse(object *v1alpha1.PlacementPolicy) *Policy {
 
 // choosing returns the policies that choose a pod.
 func choosing(policies []*Policy, pod *corev1.Pod) []*Policy {
-	return slices.DeleteFunc(slices.Clone(policies), func(p *Policy) bool { return !p.pods.Matches(labels.Set(pod.Labels)) })
+	return slices.DeleteFunc(slices.Clone(policies), func(p *Policy) bool { return !p.chooses(pod) })
+}
+
+func (p *Policy) chooses(pod *corev1.Pod) bool {
+	return p.pods.Matches(labels.Set(placeholder.LabelsOf(pod)))
 }
 
 func namesOf(policies []*Policy) string {
@@ -64,7 +69,7 @@ func namesOf(policies []*Policy) string {
 func (p *Policy) setOf(pod *corev1.Pod) string {
 	var set strings.Builder
 	for _, key := range p.Spec.MatchLabelKeys {
-		set.WriteString(pod.Labels[key] + ",")
+		set.WriteString(placeholder.LabelsOf(pod)[key] + ",")
 	}
 	return set.String()
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/proxy/state"
 )
 
@@ -26,6 +27,9 @@ func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.
 	}
 	var contested []types.UID
 	for _, entry := range entries {
+		if placeholder.Is(entry.Pod) {
+			continue
+		}
 		choosers := choosing(policies, entry.Pod)
 		for i, p := range choosers {
 			// One rival for each pod is enough to act on, and all would cost their number squared.
@@ -40,7 +44,7 @@ func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.
 	costs := map[types.UID]int{}
 	var statuses []v1alpha1.PlacementPolicyStatus
 	for _, p := range policies {
-		if p.problem == nil {
+		if p.problem == nil && len(p.tiers) > 0 {
 			maps.Copy(costs, p.costs(chosen[p], nodes))
 		}
 		statuses = append(statuses, p.status(chosen[p], p.readiness(len(policies), rivals[p].UnsortedList(), nodes), nodes))
@@ -73,7 +77,9 @@ func (p *Policy) status(entries []*state.Entry, ready metav1.Condition, nodes No
 	for _, tier := range status.Tiers {
 		counts = append(counts, fmt.Sprintf("%s=%d", tier.Name, tier.Pods))
 	}
-	if status.OtherPods > 0 {
+	if len(p.tiers) == 0 {
+		counts = append(counts, fmt.Sprint(status.OtherPods))
+	} else if status.OtherPods > 0 {
 		counts = append(counts, fmt.Sprintf("(%d elsewhere)", status.OtherPods))
 	}
 	status.Summary = strings.Join(counts, " ")

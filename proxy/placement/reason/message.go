@@ -76,6 +76,8 @@ func (e *Explanation) headline() string {
 		return "No target can take the pod: " + e.Words + "."
 	case Capped:
 		return "Waiting behind " + e.capper() + "."
+	case Cheaper:
+		return fmt.Sprintf("Waiting for a cheaper place, until %s.", until)
 	case InLine:
 		return "Waiting in line, behind earlier pods that need the same kind of node."
 	case Offered:
@@ -121,10 +123,16 @@ func (e *Explanation) capper() string {
 }
 
 func (p Place) String() string {
-	if p.Tier == "" {
+	switch {
+	case p.Tier != "" && p.Pool != "":
+		return p.Target + " (tier " + p.Tier + ", " + p.Pool + ")"
+	case p.Tier != "":
+		return p.Target + " (tier " + p.Tier + ")"
+	case p.Pool != "":
+		return p.Target + " (" + p.Pool + ")"
+	default:
 		return p.Target
 	}
-	return p.Target + " (tier " + p.Tier + ")"
 }
 
 // sentences has the text of each reason that does not come with its own.
@@ -160,6 +168,12 @@ var sentences = map[Code]string{
 	RoomTaken:        "its room is taken",
 	MayHaveRoom:      "it may have room",
 	LaterTier:        "it may have room, but comes after tier {name}",
+
+	NoSuchModel:    "it has no {name}; of models it has {words}",
+	OverPrice:      "{words} that {name} allows",
+	NoPrice:        "it has no price for {words}, which {name} caps",
+	CheaperAwaited: "{name} has the pod wait for a cheaper place",
+	NoBetter:       "it is no better than where the pod runs",
 
 	ClusterCapReached:      "it would exceed the cap of {words} {scope} in ClusterPlacementPolicy {name}",
 	ClusterCapTooSmall:     "by itself it exceeds the cap of {words} {scope} in ClusterPlacementPolicy {name}",

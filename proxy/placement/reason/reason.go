@@ -53,6 +53,8 @@ const (
 	NoTarget Awaits = "NoTarget"
 	// Capped means that a policy's cap or share keeps the pod from some target, and no other can take it now.
 	Capped Awaits = "Capped"
+	// Cheaper means that a policy has the pod wait for a cheaper place than those that could take it now.
+	Cheaper Awaits = "Cheaper"
 	// InLine means that earlier pods ask for the same kind of node.
 	InLine Awaits = "InLine"
 	// Offered means that a target has yet to answer.
@@ -93,6 +95,8 @@ const (
 type Place struct {
 	Target string `json:"target"`
 	Tier   string `json:"tier,omitempty"`
+	// Pool names its nodes there, by their model of GPU and the selector of their price.
+	Pool string `json:"pool,omitempty"`
 }
 
 // Group is the pods that run in one cluster.
@@ -186,6 +190,15 @@ const (
 	ClusterLabels    Code = "ClusterLabels"    // Words are the requirement that is not met.
 	PoolTooSmall     Code = "PoolTooSmall"     // Fit and Total
 	WouldStartInPart Code = "WouldStartInPart" // Words are why it has no room for the rest.
+)
+
+// The place has the wrong GPU, or the wrong price. Where Name is a policy, it has that one's kind too.
+const (
+	NoSuchModel    Code = "NoSuchModel"    // Name lists those that will do, and Words those that the target has.
+	OverPrice      Code = "OverPrice"      // Name is the policy, and Words the two prices.
+	NoPrice        Code = "NoPrice"        // Name is the policy, and Words the resource.
+	CheaperAwaited Code = "CheaperAwaited" // Name is the policy.
+	NoBetter       Code = "NoBetter"
 )
 
 // The platform does not let the pod go there. Name is the ClusterPlacementPolicy, if the reason is one's.

@@ -19,9 +19,9 @@ import (
 
 	"outrigger.dev/outrigger/internal/elasticquota"
 	"outrigger.dev/outrigger/internal/names"
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/resources"
 	"outrigger.dev/outrigger/internal/worker"
-	"outrigger.dev/outrigger/target/optional"
 	"outrigger.dev/outrigger/target/scheduler/preemption"
 )
 

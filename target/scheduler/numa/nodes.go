@@ -15,7 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"outrigger.dev/outrigger/target/optional"
+	"outrigger.dev/outrigger/internal/optional"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"outrigger.dev/outrigger/internal/optional"
 	"outrigger.dev/outrigger/internal/resources"
-	"outrigger.dev/outrigger/target/optional"
 )
 
 // CRD is that of the reports, which an exporter on each node keeps.

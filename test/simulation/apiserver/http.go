@@ -58,8 +58,8 @@ func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case info.Path == "/version", info.Path == "/readyz":
 		return asJSON(http.StatusOK, version.Info{GitVersion: "v1.37.0"})
-	case !info.IsResourceRequest && discover(info.Path) != nil:
-		return asJSON(http.StatusOK, discover(info.Path))
+	case !info.IsResourceRequest && discovered(info.Path) != nil:
+		return asJSON(http.StatusOK, discovered(info.Path))
 	case c.kind == nil:
 		return failure(apierrors.NewNotFound(schema.GroupResource{}, info.Path))
 	case info.Verb != "watch" && strings.HasPrefix(info.Resource, "pod"):

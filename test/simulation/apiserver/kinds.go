@@ -3,6 +3,7 @@ package apiserver
 import (
 	"errors"
 	"reflect"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,7 +33,7 @@ var (
 )
 
 var clusterWide = sets.New("Namespace", "Node", "PersistentVolume", "StorageClass", "CSIDriver", "CSINode", "VolumeAttachment", "PriorityClass", "RuntimeClass",
-	"ClusterRole", "ClusterRoleBinding", "ClusterTarget", "ClusterPlacementPolicy", "ClusterSource", "ClusterSummary")
+	"DeviceClass", "ResourceSlice", "ClusterRole", "ClusterRoleBinding", "ClusterTarget", "ClusterPlacementPolicy", "ClusterSource", "ClusterSummary")
 
 type kind struct {
 	schema.GroupVersionKind
@@ -80,6 +81,18 @@ func (k *kind) emptyList() client.ObjectList {
 	}
 	list.GetObjectKind().SetGroupVersionKind(gvk)
 	return list.(client.ObjectList)
+}
+
+var answers sync.Map
+
+// discovered remembers what discover has said, as programs poll for kinds that are not there.
+func discovered(path string) runtime.Object {
+	known, found := answers.Load(path)
+	if !found {
+		known, _ = answers.LoadOrStore(path, discover(path))
+	}
+	answer, _ := known.(runtime.Object)
+	return answer
 }
 
 // discover answers a path that names no resource, or returns nil.

@@ -20,6 +20,8 @@ const (
 	scanInterval, minPodAge  = 10, 30 * time.Second
 	failureTime, arrivalTime = 10 * time.Second, 2 * time.Minute
 	firstBackoff, maxBackoff = 5 * time.Minute, 30 * time.Minute
+	// It gives an order up after provisionTime, and removes a node that has been idle for unneededTime.
+	provisionTime, unneededTime = 15 * time.Minute, 10 * time.Minute
 	// repeatPause is the least time between two events of one reason on a pod.
 	repeatPause = 5 * time.Minute
 )
@@ -29,6 +31,10 @@ type cloud struct {
 	max int
 	// outOfStock fails each order, and neverDelivers leaves each open.
 	outOfStock, neverDelivers bool
+	// arrival is how long a node takes.
+	arrival time.Duration
+	// market is nil unless the stock comes and goes, and idle nodes are removed.
+	market *market
 
 	orders []order
 	// steps are the sizes of the orders that were delivered.
@@ -52,13 +58,13 @@ type order struct {
 
 func (t *target) autoscale() {
 	c := &t.cloud
-	if c.max == 0 || time.Now().Unix()%scanInterval != 0 {
+	if c.max == 0 || len(c.orders)+len(t.unbound) == 0 || time.Now().Unix()%scanInterval != 0 {
 		return
 	}
 	c.orders = slices.DeleteFunc(c.orders, t.settleOrder)
 	free := slices.Clone(t.free)
 	for _, o := range c.orders {
-		free = append(free, slices.Repeat([]int64{gpusOnNode}, o.nodes)...)
+		free = append(free, slices.Repeat([]int64{t.gpusEach}, o.nodes)...)
 	}
 	size := len(free)
 
@@ -75,14 +81,14 @@ func (t *target) autoscale() {
 		case node >= size:
 			served = append(served, p)
 		case node >= 0:
-		case wants > gpusOnNode:
+		case wants > t.gpusEach:
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 Insufficient nvidia.com/gpu")
 		case len(free)-t.lost >= c.max:
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached")
 		case time.Now().Before(c.backedOff):
 			t.tell(p, "NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up")
 		default:
-			free, served = append(free, gpusOnNode-wants), append(served, p)
+			free, served = append(free, t.gpusEach-wants), append(served, p)
 		}
 	}
 	if len(free) > size {
@@ -97,10 +103,15 @@ func (t *target) autoscale() {
 // settleOrder reports whether an order has come to its end.
 func (t *target) settleOrder(o order) bool {
 	switch c, age := &t.cloud, time.Since(o.placed); {
-	case o.fails && age >= failureTime:
-		c.backedOff, c.failures = time.Now().Add(placement.Doubled(firstBackoff, c.failures, maxBackoff)), c.failures+1
+	case c.market.holdsUp(o, c.arrival) && age >= provisionTime:
+		c.backOff()
+		t.noteStatus("ScaleUpTimedOut", fmt.Sprintf("Nodes added to group gpu failed to register within %s", age))
+	case c.market.holdsUp(o, c.arrival):
+		return false
+	case (o.fails || c.market != nil && c.outOfStock) && age >= failureTime:
+		c.backOff()
 		t.noteStatus("ScaleUpFailed", fmt.Sprintf("Failed adding %d nodes to group gpu due to OutOfResource.RESOURCE_POOL_EXHAUSTED", o.nodes))
-	case age >= arrivalTime && !c.neverDelivers:
+	case age >= c.arrival && !c.neverDelivers:
 		c.steps, c.failures = append(c.steps, o.nodes), 0
 		t.addNodes(o.nodes)
 		t.schedule()
@@ -108,6 +119,10 @@ func (t *target) settleOrder(o order) bool {
 		return false
 	}
 	return true
+}
+
+func (c *cloud) backOff() {
+	c.backedOff, c.failures = time.Now().Add(placement.Doubled(firstBackoff, c.failures, maxBackoff)), c.failures+1
 }
 
 func (t *target) tell(pod *corev1.Pod, reason, message string) {

@@ -8,6 +8,7 @@ import (
 
 	"outrigger.dev/outrigger/internal/names"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/test/simulation/apiserver"
 )
 
@@ -40,6 +41,8 @@ func (w *world) check(change apiserver.Change) {
 	case before == nil && after == nil:
 	case change.Cluster != w.source.Cluster:
 		w.checkInTarget(change.Cluster, before, after)
+	case after == nil && placeholder.Is(before):
+		delete(w.where, before.Name) // The next one for the same pod has the same name.
 	case after != nil && after.Spec.NodeName != "" && after.Spec.NodeName != names.VirtualNode("", w.where[after.Name]):
 		w.Fatalf("pod %s is bound to %s, and its delegate in %q", after.Name, after.Spec.NodeName, w.where[after.Name])
 	}

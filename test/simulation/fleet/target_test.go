@@ -22,6 +22,9 @@ import (
 
 const gpusOnNode = 8
 
+// sweepPause is set only by the benchmark, which has no copies to sweep.
+var sweepPause time.Duration
+
 // target is a cluster with its agent, its scheduler and its kubelets.
 type target struct {
 	*apiserver.Cluster
@@ -43,6 +46,9 @@ type target struct {
 	// free holds the free GPUs of each node, and lost counts those that are gone.
 	free []int64
 	lost int
+	// gpusEach is the size of a node, and idleSince has an entry for each that exists: when it was last seen in use.
+	gpusEach  int64
+	idleSince map[int]time.Time
 	// unbound are the candidates, in the order of their release.
 	unbound []*corev1.Pod
 	running []*delegate
@@ -57,17 +63,20 @@ type delegate struct {
 }
 
 func newTarget(w *world, name string) *target {
-	t := &target{Cluster: w.addCluster(name), w: w, declared: w.source.join(name), cloud: cloud{max: 10, told: map[telling]time.Time{}}}
+	t := &target{Cluster: w.addCluster(name), w: w, declared: w.source.join(name), gpusEach: gpusOnNode, idleSince: map[int]time.Time{}}
+	t.cloud = cloud{max: 10, arrival: arrivalTime, told: map[telling]time.Time{}}
 	for _, role := range []string{"outrigger-source", "outrigger-source-reader"} {
 		apiserver.Create(t.Cluster, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: role}})
 	}
-	t.startAgent()
+	if !w.bare {
+		t.startAgent()
+	}
 	return t
 }
 
 func (t *target) startAgent() {
 	t.stopAgent = t.w.start(t.Cluster, t.w.connect, func(ctx context.Context, cluster *operator.Cluster) error {
-		return agent.RunAgentIn(ctx, cluster, agent.AgentOptions{Flags: flags, WebhookAddr: "0"})
+		return agent.RunAgentIn(ctx, cluster, agent.AgentOptions{Flags: flags, WebhookAddr: "0", SweepPause: sweepPause})
 	})
 }
 
@@ -77,14 +86,15 @@ func (t *target) cannotGrow() {
 }
 
 func (t *target) addNodes(count int) {
-	size := gpus(gpusOnNode)
+	size := gpus(t.gpusEach)
 	size[corev1.ResourcePods] = resource.MustParse("110")
 	for range count {
 		apiserver.Create(t.Cluster, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", len(t.free)), Labels: map[string]string{"cloud.google.com/gke-nodepool": "gpu"}},
 			Status:     corev1.NodeStatus{Capacity: size, Allocatable: size, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		})
-		t.free, t.changed = append(t.free, gpusOnNode), true
+		t.idleSince[len(t.free)] = time.Now()
+		t.free, t.changed = append(t.free, t.gpusEach), true
 	}
 }
 
@@ -97,6 +107,7 @@ func (t *target) tick() {
 			t.end(d, corev1.PodStatus{Phase: corev1.PodSucceeded})
 		}
 	}
+	t.followStock()
 	t.autoscale()
 }
 
@@ -182,8 +193,11 @@ func (t *target) bind(pod *corev1.Pod) {
 	if t.unbound = without(t.unbound, pod); d.node < 0 {
 		return
 	}
-	if duration := must(time.ParseDuration(pod.Annotations[durationAnnotation])); duration > 0 {
+	if duration := must(time.ParseDuration(cmp.Or(pod.Annotations[durationAnnotation], "0s"))); duration > 0 {
 		d.endsAt = time.Now().Add(duration)
+	}
+	if t.w.bound != nil {
+		t.w.bound(pod.Annotations[v1alpha1.SourcePodAnnotation], t)
 	}
 	if t.running = append(t.running, d); t.rejects {
 		t.end(d, corev1.PodStatus{Phase: corev1.PodFailed, Reason: "UnexpectedAdmissionError", Message: "Pod was rejected: Allocate failed"})
@@ -203,7 +217,11 @@ func (t *target) end(d *delegate, status corev1.PodStatus) {
 	t.running, t.changed = slices.DeleteFunc(t.running, func(other *delegate) bool { return other == d }), true
 	apiserver.Edit(t.Cluster, d.Pod, func(pod *corev1.Pod) {
 		pod.Status.Phase, pod.Status.Reason, pod.Status.Message = status.Phase, status.Reason, status.Message
+		pod.Status.Conditions = append(pod.Status.Conditions, status.Conditions...)
 	})
+	if t.w.ended != nil {
+		t.w.ended(d.Annotations[v1alpha1.SourcePodAnnotation], status.Phase)
+	}
 }
 
 func referTo(pod *corev1.Pod) corev1.ObjectReference {

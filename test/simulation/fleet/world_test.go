@@ -73,6 +73,11 @@ type world struct {
 	observe func(apiserver.Change)
 	// violate reports a group that has broken an invariant.
 	violate func(format string, args ...any)
+	// bare says that Outrigger does not run, and the scenario puts pods into the targets itself.
+	bare bool
+	// bound and ended, unless they are nil, are told of each delegate, by the name of its proxy pod.
+	bound func(pod string, in *target)
+	ended func(pod string, phase corev1.PodPhase)
 }
 
 // each runs a scenario once for each seed. Its targets have no nodes, and their autoscalers may add ten of 8 GPUs.
@@ -85,19 +90,25 @@ func each(t *testing.T, targets int, scenario func(w *world)) {
 func alone(t *testing.T, targets int, scenario func(w *world)) {
 	for seed := uint64(1); seed <= *seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := &world{T: t, rand: rand.New(rand.NewPCG(seed, 0)), network: apiserver.NewNetwork(seed), history: newHistory(), violate: t.Fatalf}
-				t.Cleanup(func() { time.Sleep(time.Minute) }) // What the programs have left waiting for a timer ends meanwhile.
-				w.source = newSource(w)
-				for i := range targets {
-					w.targets = append(w.targets, newTarget(w, fmt.Sprint("target-", i+1)))
-				}
-				w.source.lead()
-				w.pass(5 * time.Second)
-				scenario(w)
-			})
+			run(t, seed, targets, false, scenario)
 		})
 	}
+}
+
+func run(t *testing.T, seed uint64, targets int, bare bool, scenario func(w *world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, rand: rand.New(rand.NewPCG(seed, 0)), network: apiserver.NewNetwork(seed), history: newHistory(), violate: t.Fatalf, bare: bare}
+		t.Cleanup(func() { time.Sleep(time.Minute) }) // What the programs have left waiting for a timer ends meanwhile.
+		w.source = newSource(w)
+		for i := range targets {
+			w.targets = append(w.targets, newTarget(w, fmt.Sprint("target-", i+1)))
+		}
+		if !bare {
+			w.source.lead()
+		}
+		w.pass(5 * time.Second)
+		scenario(w)
+	})
 }
 
 // addCluster makes one with what every cluster has.
@@ -155,7 +166,10 @@ func (w *world) react() {
 	w.Helper()
 	for changes := w.network.Changes(); changes != nil; changes = w.network.Changes() {
 		for _, change := range changes {
-			if w.check(change); w.observe != nil {
+			if !w.bare {
+				w.check(change)
+			}
+			if w.observe != nil {
 				w.observe(change)
 			}
 			if i := slices.IndexFunc(w.targets, func(t *target) bool { return t.Cluster == change.Cluster }); i >= 0 {

@@ -68,6 +68,21 @@ spec:
                   AdmitNamespacedTargets lets a namespace's own Targets into the tiers. Whoever may write
                   a Target chooses its labels, so by default only ClusterTargets are in them.
                 type: boolean
+              maxPrice:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                  x-kubernetes-int-or-string: true
+                description: |-
+                  MaxPrice is the most to pay for one unit of a resource for an hour. A pod that asks for
+                  one of these resources goes nowhere that costs more, or has no price for it.
+                maxProperties: 8
+                type: object
+                x-kubernetes-validations:
+                - message: a price cannot be negative
+                  rule: self.all(name, !string(self[name]).startsWith('-'))
               maxResources:
                 additionalProperties:
                   anyOf:
@@ -265,6 +280,15 @@ spec:
                 x-kubernetes-validations:
                 - message: give a weight to every tier, or to none
                   rule: self.all(t, has(t.weight)) || self.all(t, !has(t.weight))
+              waitForCheaper:
+                description: |-
+                  WaitForCheaper is how long after its creation a pod passes over a place while a cheaper one may come
+                  to have room. The default is not at all.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 10m
+                  rule: duration(self) >= duration('0s')
             required:
             - namespaceSelector
             type: object

@@ -170,6 +170,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              countsDevices:
+                description: |-
+                  CountsDevices says that the pools have the devices of DRA among their resources, each class as
+                  deviceclass.resource.kubernetes.io/NAME.
+                type: boolean
               declaredFeatures:
                 description: DeclaredFeatures are those that any of the nodes declares.
                 items:

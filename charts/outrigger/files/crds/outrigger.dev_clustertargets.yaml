@@ -315,6 +315,38 @@ spec:
                       removes it.
                     maxLength: 253
                     type: string
+                  resourceNames:
+                    description: |-
+                      ResourceNames says what the cluster calls some extended resources. Everything in
+                      the source, this Target's pools and prices too, goes by the source's names.
+                    items:
+                      description: ResourceRename is the two names of one extended
+                        resource.
+                      properties:
+                        from:
+                          description: From is the name that pods ask for, such as
+                            nvidia.com/gpu.
+                          maxLength: 128
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$
+                          type: string
+                        to:
+                          description: To is the name in that cluster.
+                          maxLength: 128
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - from
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: each name may be used once, as a from or as a to
+                      rule: self.all(a, self.exists_one(b, b.to == a.to) && !self.exists(b,
+                        b.from == a.to))
                   runtimeClassName:
                     description: RuntimeClassName replaces the pod's. An empty one
                       removes it.
@@ -363,6 +395,48 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              prices:
+                description: |-
+                  Prices are those of its nodes. The first that matches a node counts. A pod is kept
+                  to the nodes whose price it was placed by.
+                items:
+                  description: Price is what some nodes of a target cost.
+                  properties:
+                    nodeSelector:
+                      additionalProperties:
+                        description: LabelValue is the value of a label.
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$
+                        type: string
+                      description: NodeSelector chooses the nodes. The default is
+                        all.
+                      maxProperties: 8
+                      type: object
+                      x-kubernetes-validations:
+                      - message: each key must be that of a label, such as karpenter.sh/capacity-type
+                        rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$'))
+                    perHour:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                        x-kubernetes-int-or-string: true
+                      description: |-
+                        PerHour is the price of one unit of each resource for an hour, such as nvidia.com/gpu: "2.5".
+                        The unit of memory and storage is a GiB. Use one currency for the whole fleet.
+                      maxProperties: 8
+                      minProperties: 1
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a price cannot be negative
+                        rule: self.all(name, !string(self[name]).startsWith('-'))
+                  required:
+                  - perHour
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               scaleUp:
                 description: ScaleUp describes the cluster's node autoscaler.
                 properties:
@@ -456,7 +530,7 @@ spec:
                   timeout:
                     description: |-
                       Timeout is how long a pod waits here before another target is tried. The
-                      default is 15m.
+                      default is 15m, or less where orders have been seen to come to nothing.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -483,6 +557,28 @@ spec:
           status:
             description: TargetStatus is what the source knows of a target.
             properties:
+              accelerators:
+                description: Accelerators are the models of GPU in its pools, those
+                  at zero too.
+                items:
+                  description: Accelerator is a model of GPU that a target has, or
+                    can add.
+                  properties:
+                    model:
+                      description: Model is its name in the annotation outrigger.dev/accelerators.
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: NodeSelector chooses its nodes in that target.
+                      type: object
+                  required:
+                  - model
+                  - nodeSelector
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               agentVersion:
                 description: AgentVersion is the release of Outrigger in the target.
                 type: string
@@ -577,6 +673,60 @@ spec:
                   RoundTrip is about how long a request to the target takes. It changes only when
                   that has doubled or halved.
                 type: string
+              scaleUps:
+                description: ScaleUps say how it has done in the last week, when it
+                  was asked for each kind of node.
+                items:
+                  description: ScaleUpRecord is how a target has lately done when
+                    it was asked for a kind of node.
+                  properties:
+                    amount:
+                      description: Amount is how many of that device one pod takes.
+                      format: int64
+                      type: integer
+                    attempts:
+                      description: Attempts are the latest, in order. Pods that waited
+                        together are one.
+                      items:
+                        description: ScaleUpAttempt is one wait for a node, or the
+                          loss of one.
+                        properties:
+                          outcome:
+                            description: Outcome is how it ended.
+                            type: string
+                          seconds:
+                            description: Seconds is how long it took.
+                            format: int32
+                            type: integer
+                          time:
+                            description: Time is when it ended.
+                            format: date-time
+                            type: string
+                        required:
+                        - outcome
+                        - time
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    nodeSelector:
+                      description: NodeSelector is a label selector.
+                      type: string
+                    resource:
+                      description: Resource is their device, or cpu.
+                      type: string
+                    timedOutAt:
+                      description: TimedOutAt is when an order last came to nothing,
+                        with no word of that from the autoscaler.
+                      format: date-time
+                      type: string
+                  required:
+                  - attempts
+                  - resource
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

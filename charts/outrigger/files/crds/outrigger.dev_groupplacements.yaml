@@ -93,6 +93,10 @@ spec:
               nodeSelector:
                 description: NodeSelector is what those tiers add to the pods' own.
                 type: string
+              pool:
+                description: Pool is the label selector of the model and the price
+                  that the group was placed by.
+                type: string
               since:
                 description: Since is when the target was chosen.
                 format: date-time

@@ -34,7 +34,7 @@ spec:
       openAPIV3Schema:
         description: |-
           PlacementPolicy says where the pods of a namespace go first, and in what
-          numbers. It never moves a pod that runs.
+          numbers, and at what price. It moves a pod that runs only if rebalance says so.
         properties:
           apiVersion:
             description: |-
@@ -67,6 +67,21 @@ spec:
                 maxItems: 8
                 type: array
                 x-kubernetes-list-type: set
+              maxPrice:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
+                  x-kubernetes-int-or-string: true
+                description: |-
+                  MaxPrice is the most to pay for one unit of a resource for an hour. A pod that asks for
+                  one of these resources goes nowhere that costs more, or has no price for it.
+                maxProperties: 8
+                type: object
+                x-kubernetes-validations:
+                - message: a price cannot be negative
+                  rule: self.all(name, !string(self[name]).startsWith('-'))
               podSelector:
                 description: |-
                   PodSelector chooses among the opted-in pods of this namespace. An empty one
@@ -121,6 +136,26 @@ spec:
                 - message: must have at most 1024 values in all
                   rule: '!has(self.matchExpressions) || self.matchExpressions.map(e,
                     has(e.values) ? size(e.values) : 0).sum() <= 1024'
+              rebalance:
+                description: Rebalance moves running pods to an earlier tier, or to
+                  a lower price.
+                properties:
+                  after:
+                    description: After is how long a pod runs before it may be moved.
+                      The default is 10m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration, such as 10m
+                      rule: duration(self) >= duration('0s')
+                  enabled:
+                    description: Enabled turns it on.
+                    type: boolean
+                  jobs:
+                    description: Jobs lets the pods of Jobs move too. They lose the
+                      work that they have not saved.
+                    type: boolean
+                type: object
               strategy:
                 default: Prefer
                 description: Strategy says whether a pod may go outside the tiers.
@@ -130,6 +165,7 @@ spec:
                 type: string
               tiers:
                 description: Tiers fill in order or, if they have weights, in proportion.
+                  Without any, all targets are one tier.
                 items:
                   description: Tier is a set of targets and, optionally, of nodes
                     inside them.
@@ -236,7 +272,6 @@ spec:
                   - name
                   type: object
                 maxItems: 32
-                minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
@@ -244,9 +279,17 @@ spec:
                 x-kubernetes-validations:
                 - message: give a weight to every tier, or to none
                   rule: self.all(t, has(t.weight)) || self.all(t, !has(t.weight))
+              waitForCheaper:
+                description: |-
+                  WaitForCheaper is how long after its creation a pod passes over a place while a cheaper one may come
+                  to have room. The default is not at all.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 10m
+                  rule: duration(self) >= duration('0s')
             required:
             - podSelector
-            - tiers
             type: object
           status:
             description: |-

@@ -263,6 +263,38 @@ spec:
                       removes it.
                     maxLength: 253
                     type: string
+                  resourceNames:
+                    description: |-
+                      ResourceNames says what the cluster calls some extended resources. Everything in
+                      the source, this Target's pools and prices too, goes by the source's names.
+                    items:
+                      description: ResourceRename is the two names of one extended
+                        resource.
+                      properties:
+                        from:
+                          description: From is the name that pods ask for, such as
+                            nvidia.com/gpu.
+                          maxLength: 128
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$
+                          type: string
+                        to:
+                          description: To is the name in that cluster.
+                          maxLength: 128
+                          pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-_.A-Za-z0-9]*$
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - from
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: each name may be used once, as a from or as a to
+                      rule: self.all(a, self.exists_one(b, b.to == a.to) && !self.exists(b,
+                        b.from == a.to))
                   runtimeClassName:
                     description: RuntimeClassName replaces the pod's. An empty one
                       removes it.

@@ -78,5 +78,30 @@ spec:
       message: the proxy may write only the stand-ins for volumes in targets
       reason: Forbidden
 {{ include "outrigger.enforce" (list . "outrigger-stand-in") }}
+---
+# Whoever may create any pod may act as any ServiceAccount, and mount a node's disk.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "outrigger.clusterMetadata" (list . "outrigger-placeholder") }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    - name: is-the-proxy
+      expression: request.userInfo.username == '{{ $proxy }}'
+  validations:
+    - expression: >-
+        object.metadata.?labels['outrigger.dev/placeholder'].hasValue() && object.metadata.?annotations['outrigger.dev/elected'].hasValue() &&
+        object.spec.?serviceAccountName.orValue('default') == 'default' && !object.spec.?automountServiceAccountToken.orValue(true) &&
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
+        !has(object.spec.volumes) && !has(object.spec.initContainers) && size(object.spec.containers) == 1 &&
+        object.spec.containers.all(c, !has(c.command) && !has(c.args) && !c.?securityContext.allowPrivilegeEscalation.orValue(true) && !c.?securityContext.capabilities.add.hasValue())
+      message: "the proxy may create only placeholders, with one container and no volume: exempt pods with the label outrigger.dev/placeholder from whatever adds more"
+      reason: Forbidden
+{{ include "outrigger.enforce" (list . "outrigger-placeholder") }}
 {{ include "outrigger.slicesPolicy" (list . "proxy") }}
 {{- end }}

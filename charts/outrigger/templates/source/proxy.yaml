@@ -15,6 +15,13 @@
 {{- if .Values.source.injections }}
 {{- $args = append $args "--injections=/etc/outrigger/injections.yaml" }}
 {{- end }}
+{{- $accelerators := toYaml .Values.source.accelerators }}
+{{- if .Values.source.accelerators }}
+{{- $args = append $args "--accelerators=/etc/outrigger/accelerators.yaml" }}
+{{- end }}
+{{- with .Values.source.placeholderImage }}
+{{- $args = append $args (printf "--placeholder-image=%s" .) }}
+{{- end }}
 {{- with .Values.source.providerID }}
 {{- $args = append $args (printf "--provider-id=%s" .) }}
 {{- end }}
@@ -39,6 +46,10 @@ data:
   injections.yaml: |
     {{- $injections | nindent 4 }}
   {{- end }}
+  {{- if .Values.source.accelerators }}
+  accelerators.yaml: |
+    {{- $accelerators | nindent 4 }}
+  {{- end }}
   {{- with $kubelet.clientCA }}
   kubelet-client-ca.crt: {{ quote . }}
   {{- end }}
@@ -49,6 +60,6 @@ data:
   "values" .Values.source
   "args" $args
   "ports" (list (dict "name" "webhook" "containerPort" 9443) (dict "name" "kubelet" "containerPort" 10250))
-  "annotations" (dict "checksum/config" (print $config $plugins $injections | sha256sum))
+  "annotations" (dict "checksum/config" (print $config $plugins $injections $accelerators | sha256sum))
   "configMap" "outrigger-proxy") }}
 {{- end }}

@@ -3,10 +3,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "outrigger.clusterMetadata" (list . "outrigger-proxy") }}
 rules:
-  # The proxy is the scheduler and the kubelet of proxy pods.
+  # The proxy is the scheduler and the kubelet of proxy pods. A policy lets it create only placeholders.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [update, patch]

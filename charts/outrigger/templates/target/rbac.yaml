@@ -44,6 +44,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
+  # The summary counts devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
   # The summary tells what a namespace can take back under its quota.
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]

@@ -1,0 +1,52 @@
+package rebalance
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/tie"
+	"outrigger.dev/outrigger/proxy/admission/election"
+	"outrigger.dev/outrigger/proxy/follow/volume"
+	"outrigger.dev/outrigger/proxy/placement/group"
+	"outrigger.dev/outrigger/proxy/placement/policy"
+)
+
+// movable reports whether a policy may move a pod. The lookup returns nil for a claim that the source lacks.
+func movable(pod *corev1.Pod, p *policy.Policy, claim func(name string) *corev1.PersistentVolumeClaim, now time.Time) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	replaced := owner != nil && (slices.Contains([]string{"ReplicaSet", "ReplicationController", "StatefulSet"}, owner.Kind) || owner.Kind == "Job" && p.Spec.Rebalance.Jobs)
+	if !replaced || !isUp(pod) || pod.Status.StartTime == nil || now.Sub(pod.Status.StartTime.Time) < p.RebalanceAfter() || asksToStay(pod) {
+		return false
+	}
+	_, grouped := group.Of(pod)
+	tied := slices.ContainsFunc(volume.ClaimNames(pod), func(name string) bool {
+		found := claim(name)
+		return found == nil || !tie.Shared(found) && !tie.PerCluster(found)
+	})
+	sharesDevices := slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName != nil })
+	return !grouped && !tied && !sharesDevices && !dependsOnPeers(pod)
+}
+
+func isUp(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && podstatus.IsTrue(&pod.Status, corev1.PodReady)
+}
+
+// asksToStay heeds what a pod tells autoscalers. Karpenter also takes a duration there, which counts as for ever.
+func asksToStay(pod *corev1.Pod) bool {
+	undisturbed, said := pod.Annotations["karpenter.sh/do-not-disrupt"]
+	return said && !strings.EqualFold(undisturbed, "false") || strings.EqualFold(pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false")
+}
+
+// dependsOnPeers reports whether a pod is spread among targets, or kept near others. A placeholder would not be judged as its replacement is.
+func dependsOnPeers(pod *corev1.Pod) bool {
+	rules, err := election.TopologyOf(pod)
+	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	return err != nil || len(rules.Together)+len(rules.Require)+len(rules.Forbid) > 0 || rules.NeedPeers() ||
+		affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil || len(pod.Spec.TopologySpreadConstraints) > 0 || election.OriginsOf(pod).NodeName != ""
+}
