@@ -210,6 +210,16 @@ BENCH_FLAGS ?=
 bench: build ## Measure speed and size against plain pods; BENCH_FLAGS=-help lists the options
 	go run ./test/bench $(BENCH_FLAGS)
 
+DAYS ?= 7
+SEEDS ?= 2
+FIRST_SEED ?= 101
+
+.PHONY: bench-fleet
+bench-fleet: ## Replay spot stock in the simulator, against an oracle; set DAYS, SEEDS, and TRACES to a directory
+	@mkdir -p bin/bench-results
+	go test ./test/simulation/fleet -count=1 -timeout 0 -v -run '^TestBenchFleet$$' -bench-days $(DAYS) -seeds $(SEEDS) -bench-first-seed $(FIRST_SEED) \
+		-bench-plot '$(CURDIR)/bin/bench-results/fleet.svg' $(if $(TRACES),-bench-traces '$(abspath $(TRACES))')
+
 .PHONY: generate
 generate: bin/controller-gen ## Generate the deep-copy functions, the CRDs, the references and the rules for followed kinds
 	bin/controller-gen object paths=./pkg/apis/...

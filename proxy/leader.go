@@ -252,6 +252,11 @@ func (l *leader) Start(ctx context.Context) error {
 		_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, connectGrace, true, func(ctx context.Context) (bool, error) {
 			return targets.AllTried(ctx, l.declared, l.fleet), nil
 		})
+		// A pod whose template is not known would be kept from every place under a cap on its class of device.
+		select {
+		case <-l.templates.Settled():
+		case <-time.After(connectGrace):
+		}
 		return l.scheduler.Start(ctx)
 	})
 	return group.Wait()

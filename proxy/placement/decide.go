@@ -28,6 +28,7 @@ var rules = []rule{
 	roomIsNotReserved,
 	targetIsAvailable,
 	hasModel,
+	resourcesCanBeRenamed,
 	priceIsAllowed,
 	moveGains,
 	schedulerAnswers,
@@ -138,10 +139,13 @@ func (d *decider) choose() *option {
 		if len(d.contenders) == 1 {
 			break
 		}
-		cost := criterion.cost
-		because = criterion.name
+		cost, before := criterion.cost, len(d.contenders)
 		least := cost(d, slices.MinFunc(d.contenders, func(a, b *option) int { return cmp.Compare(cost(d, a), cost(d, b)) }))
 		d.contenders = slices.DeleteFunc(d.contenders, func(o *option) bool { return cost(d, o) > least })
+		// A place with no such pool was never a rival worth naming.
+		if len(d.contenders) < before && (because == "" || criterion.name != reason.HasPool) {
+			because = criterion.name
+		}
 	}
 	// Pods that wait all break a last tie by name, so that they share new nodes.
 	best := d.contenders[0]
@@ -230,7 +234,8 @@ func (d *decider) offerOf(m Member, o *option) Offer {
 	}
 	offer.NodeLabels = offer.Place.NodeLabels()
 	if d.unit.Demand.pins(m.Demand) {
-		offer.NodeLabels, offer.Affinity = labels.Merge(offer.NodeLabels, o.pool.has), affinity.And(offer.Affinity, o.pool.affinity())
+		pool := cmp.Or(m.Demand, d.unit.Demand).poolIn(o.target, o.Pool)
+		offer.NodeLabels, offer.Affinity = labels.Merge(offer.NodeLabels, pool.has), affinity.And(offer.Affinity, pool.affinity())
 	}
 	return offer
 }

@@ -52,7 +52,8 @@ type Demand struct {
 	// models are those of GPU that will do, best first. Nil is any.
 	models []string
 	// claimsDevices is set if it uses DRA, and so may ask more of a device than a summary shows.
-	claimsDevices bool
+	// unknownDevices is set if the source cannot tell the class of some.
+	claimsDevices, unknownDevices bool
 	// preempts is the priority below which the pod may evict others, or nil.
 	preempts  *int32
 	scheduler string
@@ -232,10 +233,10 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		}
 		there.nodes = there.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: added, Affinity: t.Affinity}))
 	}
-	if place.Pool != "" && d.members == nil {
-		pool := parsePool(place.Pool)
+	if (place.Pool != "" || d.models != nil) && d.members == nil {
+		pool := d.poolIn(t, place.Pool)
 		if pool.contradicts(d.selector) || pool.contradicts(added) {
-			conflict = cmp.Or(conflict, place.Pool)
+			conflict = cmp.Or(conflict, pool.String())
 		}
 		there.nodes = there.nodes.and(nodeSelectorOf(&corev1.PodSpec{NodeSelector: pool.has, Affinity: pool.affinity()}))
 	}
@@ -244,7 +245,7 @@ func (d *Demand) at(place Place, t *Target) (_ *Demand, conflict string) {
 		var own string
 		its := place
 		if !d.pins(member) {
-			its.Pool = ""
+			its.Pool, member = "", member.ofAnyModel()
 		}
 		there.members[i], own = member.at(its, t)
 		conflict, there.unmet = cmp.Or(conflict, own), cmp.Or(there.unmet, there.members[i].unmet)

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,16 +21,23 @@ func (d *Demand) Claiming(claims []corev1.PodResourceClaim, template func(name s
 	for _, claim := range claims {
 		found := template(ptr.Deref(claim.ResourceClaimTemplateName, ""))
 		if found == nil {
+			claiming.unknownDevices = true
 			continue
 		}
 		for _, request := range found.Spec.Spec.Devices.Requests {
-			if exactly := request.Exactly; exactly != nil && !ptr.Deref(exactly.AdminAccess, false) {
+			if exactly := request.Exactly; exactly == nil {
+				claiming.unknownDevices = true
+			} else if !ptr.Deref(exactly.AdminAccess, false) {
 				claiming.requests[corev1.ResourceName(resourcev1.ResourceDeviceClassPrefix+exactly.DeviceClassName)] += max(1, exactly.Count)
 			}
 		}
 	}
 	claiming.size = shapeOf(d.size, claiming.requests)
 	return &claiming
+}
+
+func (d *Demand) claimsUnknown() bool {
+	return d.unknownDevices || slices.ContainsFunc(d.members, (*Demand).claimsUnknown)
 }
 
 func isDeviceClass(name corev1.ResourceName) bool {
@@ -41,10 +49,5 @@ func (t *Target) shows(name corev1.ResourceName) bool {
 	if isDeviceClass(name) {
 		return t.Summary != nil && t.Summary.CountsDevices
 	}
-	for _, ignored := range t.IgnoredResources {
-		if name == ignored {
-			return false
-		}
-	}
-	return true
+	return !slices.Contains(t.IgnoredResources, name)
 }

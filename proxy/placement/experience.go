@@ -66,7 +66,7 @@ func outlookOf(record v1alpha1.ScaleUpRecord, now time.Time) outlook {
 			failures += weight
 		}
 	}
-	// A pod that gets freed room waits less than a node takes, and one node may be late. Neither should set the pace.
+	// A pod that finds an order under way waits less than a node takes, and one node may be late. Neither should set the pace.
 	if slices.Sort(times); len(times) > 0 {
 		o.usual, o.longest = times[len(times)*2/3], times[len(times)-1-len(times)/6]
 	}

@@ -32,10 +32,14 @@ type Handover struct {
 func MoveTo(unit *Unit, view *View, place Place) (Move, bool) {
 	d := &decider{unit: unit, view: view}
 	d.options = d.places()
-	if o := d.optionAt(place); o != nil && !unit.overCap(&o.offering).Given() {
+	if o := d.optionAt(place); o != nil && o.target.isOpen() && !o.tier.Closed.Given() && !unit.overCap(&o.offering).Given() {
 		return d.moveTo(o)
 	}
 	return Move{}, false
+}
+
+func (t *Target) isOpen() bool {
+	return t.Unavailable == "" && !t.Barred.Given() && !t.RuledOut.Given()
 }
 
 // moveTo allows only an earlier tier, or a lower price in the same one. So no run of moves leads back to where it began.

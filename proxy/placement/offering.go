@@ -37,7 +37,7 @@ var wholeTarget = []offering{{cost: Unpriced}}
 func (u *Unit) offeringsIn(t *Target) (all []offering) {
 	lead := u.Demand.lead()
 	priced := slices.ContainsFunc(t.Prices, func(price v1alpha1.Price) bool { return u.Demand.cost(&price) != Unpriced })
-	if lead.models == nil && !priced {
+	if lead.models == nil && !priced || u.Joins != nil && !lead.accelerated() && u.Joins.Pool != "" && u.Budget.Caps == nil {
 		return wholeTarget
 	}
 	for _, model := range u.modelsIn(t) {
@@ -47,11 +47,38 @@ func (u *Unit) offeringsIn(t *Target) (all []offering) {
 			all = append(all, model)
 		}
 	}
-	if all == nil {
+	slices.SortStableFunc(all, func(a, b offering) int { return cmp.Or(cmp.Compare(a.model, b.model), cmp.Compare(a.cost, b.cost)) })
+	all = all[:min(len(all), maxOfferings)]
+	// Pods of several kinds may need several pools, and so have no one price.
+	if pinned := slices.DeleteFunc(slices.Clone(u.Demand.members), func(m *Demand) bool { return !u.Demand.pins(m) }); len(pinned) > 1 &&
+		!slices.ContainsFunc(pinned, func(m *Demand) bool { return m.models != nil && m.poolIn(t, "").has == nil }) &&
+		!slices.ContainsFunc(all, func(f offering) bool { return f.pool.String() == "" }) {
+		all = append(all, offering{model: len(lead.models), cost: Unpriced})
+	}
+	if len(all) == 0 {
 		return []offering{{cost: Unpriced, lacksModel: true}}
 	}
-	slices.SortStableFunc(all, func(a, b offering) int { return cmp.Or(cmp.Compare(a.model, b.model), cmp.Compare(a.cost, b.cost)) })
-	return all[:min(len(all), maxOfferings)]
+	return all
+}
+
+// poolIn returns the pool that one pod is kept to. If its place's has no model that will do, that is the best such in the target.
+func (d *Demand) poolIn(t *Target, pool string) poolSelector {
+	if d.models == nil || slices.Contains(d.models, t.modelAt(pool)) {
+		return parsePool(pool)
+	}
+	for _, model := range d.models {
+		if i := slices.IndexFunc(t.Accelerators, func(a v1alpha1.Accelerator) bool { return a.Model == model }); i >= 0 {
+			return poolSelector{has: t.Accelerators[i].NodeSelector}
+		}
+	}
+	return poolSelector{}
+}
+
+// ofAnyModel is for a member with no device, which may have its group's annotations.
+func (d *Demand) ofAnyModel() *Demand {
+	free := *d
+	free.models = nil
+	return &free
 }
 
 // modelsIn returns an offering for each selector of each model that will do. A pod that joins a group gets the group's.
@@ -101,7 +128,7 @@ func (d *Demand) byPrice(model offering, t *Target) (parts []offering) {
 		for earlier := range t.Prices[:i] {
 			part.pool = part.pool.apartFrom(selectorOfPrice(&t.Prices[earlier]), nodes)
 		}
-		if !slices.ContainsFunc(parts, func(other offering) bool { return other.price == part.price && other.pool.matches(nodes) }) {
+		if !slices.ContainsFunc(parts, func(other offering) bool { return other.pool.String() == part.pool.String() }) {
 			parts = append(parts, part)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -144,6 +145,40 @@ func TestOnlyTheMembersWithDevicesAreKeptToAPool(t *testing.T) {
 	if at.members[0].needs("model", "H100") || !at.members[1].needs("model", "H100") {
 		t.Error("the head is kept to the GPUs, or the workers are not")
 	}
+}
+
+func TestAGroupThatNeedsSeveralPoolsStillHasAPlace(t *testing.T) {
+	for name, members := range map[string][]*Demand{
+		"prices": {demand("nodeSelector: {model: H100}"), demand("nodeSelector: {model: T4}")},
+		"models": {demand().Of([]string{"H100"}), demand().Of([]string{"T4"})},
+	} {
+		s := given{a(pool(8), has("H100"), pool(8), has("T4"), prices(`[{nodeSelector: {model: T4}, perHour: {nvidia.com/gpu: 1}}, {perHour: {nvidia.com/gpu: 3}}]`)), onlyA}.situation()
+		s.Group, s.Demand = &Group{Kind: "JobSet", MinMember: 1}, GroupDemand("g", members)
+		if got := s.decide().String(); got != "go to a" {
+			t.Errorf("%s: got %q", name, got)
+		}
+		at, _ := s.Demand.at(Place{}, &s.targets[0])
+		if !at.members[0].needs("model", "H100") || !at.members[1].needs("model", "T4") {
+			t.Errorf("%s: a member is not kept to its model", name)
+		}
+	}
+}
+
+func TestNoOtherNameEscapesACap(t *testing.T) {
+	renames := func(from, to corev1.ResourceName) trait {
+		return func(t *Target) {
+			t.Patch, t.Summary.KeepsResourceNames = &v1alpha1.PodPatch{ResourceNames: []v1alpha1.ResourceRename{{From: from, To: to}}}, true
+		}
+	}
+	claims := func(s *situation) {
+		s.Demand = s.Demand.Claiming([]corev1.PodResourceClaim{{ResourceClaimName: new("shared")}}, func(string) *resourcev1.ResourceClaimTemplate { return nil })
+		s.Budget.Caps = []PriceCap{{Max: corev1.ResourceList{resourcev1.ResourceDeviceClassPrefix + "gpu.nvidia.com": {}}}}
+	}
+	check(t, []row{
+		{"the source's name", given{a(pool(8), renames("nvidia.com/gpu", "a.io/gpu")), onlyA}, "room in a"},
+		{"the target's own", given{a(pool(8), renames("a.io/gpu", "nvidia.com/gpu")), onlyA}, ""},
+		{"a claim of an unknown class", given{a(pool(8)), onlyA, claims}, ""},
+	})
 }
 
 // tried gives a target attempts, each an outcome, how long it took and how long ago it ended.

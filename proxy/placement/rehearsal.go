@@ -13,7 +13,7 @@ import (
 type Choice struct {
 	Place
 	Name reason.Place
-	// Because is the criterion that told it from the last of its rivals, or "" if it had none.
+	// Because is the criterion that told it from the last of its rivals, or "" if it had no worse one.
 	Because reason.Criterion
 	Cost    Money
 	// Room says that the unit would start at once. Otherwise Usual is how long a node takes there, or zero if none has been seen to come.
@@ -25,7 +25,7 @@ type Choice struct {
 
 func (d *decider) choiceOf(o *option, because reason.Criterion) *Choice {
 	choice := &Choice{Place: o.Place, Name: d.nameOf(o.Place), Because: because, Cost: o.cost, Room: o.room, Usual: d.outlookAt(o).usual}
-	if !o.target.canGrow() {
+	if !o.target.canGrow() || o.estimate.prospect == byUndeclaredPool {
 		choice.Headroom = new(int64(0))
 	} else if o.demand.members == nil {
 		if limit, each, known := d.limitFor(o.demand, o); known {

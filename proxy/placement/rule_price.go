@@ -8,8 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/accelerators"
+	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
@@ -40,6 +42,19 @@ func hasModel(d *decider, o *option) objection {
 	return objection{Reason: reason.Reason{Code: reason.NoSuchModel, Name: strings.Join(d.unit.Demand.lead().models, " or "), Words: accelerators.List(has)}, evicts: true}
 }
 
+// resourcesCanBeRenamed keeps a unit from a target whose own name for a resource it uses, as no cap would count that.
+func resourcesCanBeRenamed(d *decider, o *option) objection {
+	for _, name := range ptr.Deref(o.target.Patch, v1alpha1.PodPatch{}).ResourceNames {
+		switch {
+		case d.unit.Demand.Requests([]corev1.ResourceName{name.To}):
+			return objection{Reason: reason.Reason{Code: reason.Renamed, Name: string(name.To), Words: string(name.From)}, evicts: true}
+		case d.unit.Demand.Requests([]corev1.ResourceName{name.From}) && o.target.Summary != nil && !o.target.Summary.KeepsResourceNames:
+			return objection{Reason: reason.Reason{Code: reason.Refused, Words: "its agent is too old for podPatch.resourceNames: upgrade Outrigger there"}}
+		}
+	}
+	return objection{}
+}
+
 // priceIsAllowed applies the policies' caps on the price.
 func priceIsAllowed(d *decider, o *option) objection {
 	over := d.unit.overCap(&o.offering)
@@ -55,6 +70,8 @@ func (u *Unit) overCap(f *offering) reason.Reason {
 		for _, name := range slices.Sorted(maps.Keys(limit.Max)) {
 			most := limit.Max[name]
 			switch each, priced := perHour[name]; {
+			case isDeviceClass(name) && u.Demand.claimsUnknown():
+				return reason.Reason{Code: reason.NoPrice, Name: limit.Policy, Words: "a claim that does not name one class of device in a template of the source"}
 			case !u.Demand.Requests([]corev1.ResourceName{name}):
 			case !priced:
 				return reason.Reason{Code: reason.NoPrice, Name: limit.Policy, Words: string(name)}

@@ -4,6 +4,7 @@ package preview
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -111,6 +112,11 @@ func (s *Source) targetsFor(pods []*corev1.Pod) (targets []placement.Target) {
 		targets = append(targets, target)
 	}
 	return targets
+}
+
+// Admits reports whether a pod's own constraints and volumes let it go behind a virtual node.
+func (s *Source) Admits(pod *corev1.Pod, node string) bool {
+	return slices.ContainsFunc(s.targetsFor([]*corev1.Pod{pod}), func(t placement.Target) bool { return t.Node == node && !t.Barred.Given() && !t.RuledOut.Given() })
 }
 
 func (s *Source) constrain(target *placement.Target, t Target, pod *corev1.Pod) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
@@ -15,7 +16,7 @@ const (
 	// after a pod was disturbed for nothing.
 	firstRetry, longestRetry = 30 * time.Second, 2 * time.Minute
 	firstRest, longestRest   = time.Hour, 24 * time.Hour
-	// longestMove is how long a replacement that is not Ready keeps the policy's other owners waiting.
+	// longestMove is how long a pod that does not go, or a replacement that is not Ready, keeps the policy's other owners waiting.
 	longestMove = 15 * time.Minute
 	// maxPlaceholders bounds those of one policy.
 	maxPlaceholders = 8
@@ -38,6 +39,8 @@ type memory struct {
 type move struct {
 	*placeholder.Record
 	to placement.Nodes
+	// elders are its owner's pods that were bound by then. Any other may be its replacement.
+	elders sets.Set[types.UID]
 	// goneAt is zero while the pod is being deleted.
 	since, goneAt time.Time
 }
@@ -58,14 +61,19 @@ func (m *memory) retryLater(owner types.UID, now time.Time) {
 	}
 }
 
+func (m *memory) rest(owner types.UID, now time.Time) {
+	rests := m.pauses[owner].rests
+	m.pauses[owner], m.endedAt = pause{until: now.Add(placement.Doubled(firstRest, rests, longestRest)), rests: rests + 1}, time.Time{}
+}
+
 // end takes whether the replacement got the room that was held for it.
 func (m *memory) end(arrived bool, now time.Time) {
 	owner := m.underWay.Owner
-	if p := m.pauses[owner]; arrived {
+	if arrived {
 		delete(m.pauses, owner)
 		m.endedAt, m.starting = now, now.Sub(m.underWay.since)
 	} else {
-		m.pauses[owner], m.endedAt = pause{until: now.Add(placement.Doubled(firstRest, p.rests, longestRest)), rests: p.rests + 1}, time.Time{}
+		m.rest(owner, now)
 	}
 	m.underWay, m.searchedAt = nil, time.Time{}
 }

@@ -30,7 +30,9 @@ func movable(pod *corev1.Pod, p *policy.Policy, claim func(name string) *corev1.
 		return found == nil || !tie.Shared(found) && !tie.PerCluster(found)
 	})
 	sharesDevices := slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName != nil })
-	return !grouped && !tied && !sharesDevices && !dependsOnPeers(pod)
+	// A queue admits its replacement, and would not count a placeholder.
+	queued := metav1.HasLabel(pod.ObjectMeta, "kueue.x-k8s.io/queue-name")
+	return !grouped && !queued && !tied && !sharesDevices && !dependsOnPeers(pod)
 }
 
 func isUp(pod *corev1.Pod) bool {

@@ -10,10 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"outrigger.dev/outrigger/internal/podstatus"
+	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/policy"
 	"outrigger.dev/outrigger/proxy/preview"
@@ -71,6 +72,15 @@ func (p *pass) settled(owner types.UID) bool {
 	return !slices.ContainsFunc(p.owned[owner], func(e *state.Entry) bool { return !isUp(e.Pod) })
 }
 
+// isStuck reports whether a placeholder should have gone long ago, as when its target is silent.
+func (p *pass) isStuck(h holder) bool {
+	return h.Pod.DeletionTimestamp != nil && p.now.Sub(h.Pod.DeletionTimestamp.Time) > time.Minute
+}
+
+func (p *pass) warn(pod, cause string) {
+	p.Recorder.Eventf(p.policy.PlacementPolicy, nil, corev1.EventTypeWarning, reasonNotRebalanced, "Moving "+text.Truncate(pod, 100), "%s", text.Truncate("Pod "+pod+" stays, as "+cause, text.MaxMessage))
+}
+
 // followMove ends the move that is under way, once its replacement is Ready.
 func (p *pass) followMove() {
 	m := p.underWay
@@ -80,28 +90,23 @@ func (p *pass) followMove() {
 	if m.goneAt.IsZero() && p.podOf(m.Record) == nil {
 		m.goneAt = p.now
 	}
-	heirs := slices.DeleteFunc(slices.Clone(p.owned[m.Owner]), func(e *state.Entry) bool {
-		return e.Pod.UID == m.UID || e.Pod.CreationTimestamp.Time.Before(m.since.Add(-clockSkew))
-	})
+	heirs := slices.DeleteFunc(slices.Clone(p.owned[m.Owner]), func(e *state.Entry) bool { return m.elders.Has(e.Pod.UID) })
 	arrived := slices.ContainsFunc(heirs, func(e *state.Entry) bool { return e.Bound && e.Claim.Nodes() == m.to })
-	held := slices.ContainsFunc(p.holders, func(h holder) bool { return h.record.UID == m.UID })
+	held := slices.ContainsFunc(p.holders, func(h holder) bool { return h.record.UID == m.UID && !p.isStuck(h) })
 	if !held && (arrived || !m.goneAt.IsZero() && p.now.Sub(m.goneAt) > heirPatience) {
 		p.State.EndHandover(m.Owner)
 	}
-	if !held && !m.goneAt.IsZero() && (len(heirs) > 0 && p.settled(m.Owner) || p.now.Sub(m.goneAt) > longestMove) {
+	if !held && (!m.goneAt.IsZero() && len(heirs) > 0 && p.settled(m.Owner) || p.now.Sub(m.since) > longestMove) {
 		p.State.EndHandover(m.Owner)
 		p.end(arrived, p.now)
 	}
 }
 
-// clockSkew allows for the API server's clock, and for its whole seconds.
-const clockSkew = 2 * time.Second
-
 func (p *pass) tend(ctx context.Context, h holder) error {
 	record, entry := h.record, p.podOf(h.record)
 	evicted := p.underWay != nil && p.underWay.UID == record.UID
 	s := standing{
-		heldFor: -1, awaits: protocol.Awaits(&h.Pod.Status), leaving: evicted || entry == nil || entry.Pod.DeletionTimestamp != nil,
+		age: p.now.Sub(h.Pod.CreationTimestamp.Time), heldFor: -1, awaits: protocol.Awaits(&h.Pod.Status), leaving: evicted || entry == nil || entry.Pod.DeletionTimestamp != nil,
 		clear:     p.underWay == nil && p.settled(record.Owner),
 		heirWaits: slices.ContainsFunc(p.owned[record.Owner], func(e *state.Entry) bool { return protocol.Pending(e.Pod) && !e.Bound }),
 	}
@@ -112,6 +117,8 @@ func (p *pass) tend(ctx context.Context, h holder) error {
 	switch {
 	case s.leaving && s.heldFor >= 0 && p.underWay == nil:
 		p.begin(h) // An earlier leader has evicted it, or it has ended by itself.
+	case evicted && p.now.Sub(p.underWay.since) > longestMove:
+		s.goneFor = heirPatience // It will not go, as for a finalizer.
 	case evicted && !p.underWay.goneAt.IsZero():
 		s.goneFor = p.now.Sub(p.underWay.goneAt)
 	case s.leaving && !evicted:
@@ -123,7 +130,10 @@ func (p *pass) tend(ctx context.Context, h holder) error {
 	}
 	switch s.next() {
 	case giveUp:
-		p.retryLater(record.Owner, p.now)
+		if p.retryLater(record.Owner, p.now); s.wanted && s.heldFor > longestHold {
+			p.rest(record.Owner, p.now)
+			p.warn(record.Pod, "it could not be evicted within "+longestHold.String()+": its disruption budget refused, or its owner's other pods were not Ready")
+		}
 		return p.delete(ctx, h.Pod)
 	case handOver:
 		return p.delete(ctx, h.Pod)
@@ -139,14 +149,19 @@ func (p *pass) gainAt(entry *state.Entry, h holder) (placement.Move, bool) {
 	standIn := placeholder.For(entry.Pod, entry.Claim, p.policy.PlacementPolicy, p.Image)
 	standIn.UID = h.Pod.UID
 	unit, view := p.source.Describe([]*corev1.Pod{standIn}, nil, p.now)
-	if unit.Problem != "" || !isUp(h.Pod) && podstatus.Condition(&h.Pod.Status, corev1.DisruptionTarget) != nil {
+	if unit.Problem != "" || !p.source.Admits(entry.Pod, h.Claim.Node) {
 		return placement.Move{}, false
 	}
 	return placement.MoveTo(unit, view, h.Claim)
 }
 
 func (p *pass) begin(h holder) {
-	p.underWay = &move{Record: h.record, to: h.Claim.Nodes(), since: p.now}
+	p.underWay = &move{Record: h.record, to: h.Claim.Nodes(), since: p.now, elders: sets.New(h.record.UID)}
+	for _, entry := range p.owned[h.record.Owner] {
+		if entry.Bound {
+			p.underWay.elders.Insert(entry.Pod.UID)
+		}
+	}
 	p.State.BeginHandover(h.record.Owner, cache.MetaObjectToName(h.Pod), h.Claim.Nodes())
 }
 
@@ -154,10 +169,17 @@ func (p *pass) evict(ctx context.Context, pod *corev1.Pod, h holder, gain placem
 	p.begin(h) // First, as the replacement may be there before the answer is.
 	if err := p.Evict(ctx, pod); err != nil {
 		p.underWay = nil
-		if p.State.EndHandover(h.record.Owner); apierrors.IsTooManyRequests(err) {
-			return nil // Its budget says not yet.
+		p.State.EndHandover(h.record.Owner)
+		switch _, answered := errors.AsType[*apierrors.StatusError](err); {
+		case apierrors.IsTooManyRequests(err), apierrors.IsNotFound(err), apierrors.IsConflict(err):
+			return nil // Its budget says not yet, or it has gone by itself.
+		case answered:
+			p.rest(h.record.Owner, p.now)
+			p.warn(pod.Name, "it cannot be evicted: "+err.Error())
+			return nil
+		default:
+			return err
 		}
-		return client.IgnoreNotFound(err)
 	}
 	p.securing = podstatus.Condition(&h.Pod.Status, corev1.PodScheduled).LastTransitionTime.Sub(h.Pod.CreationTimestamp.Time)
 	note := describe(pod.Name, gain)

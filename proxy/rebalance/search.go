@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"outrigger.dev/outrigger/internal/copies"
-	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/rebalance/placeholder"
 	"outrigger.dev/outrigger/proxy/state"
@@ -26,7 +25,7 @@ type prospect struct {
 
 // search creates placeholders for the pods that have the most to gain.
 func (p *pass) search(ctx context.Context) {
-	room := p.width(p.now) - len(p.holders) - len(p.made)
+	room := p.width(p.now) - len(p.made) - len(slices.DeleteFunc(slices.Clone(p.holders), p.isStuck))
 	if room <= 0 {
 		return
 	}
@@ -36,8 +35,7 @@ func (p *pass) search(ctx context.Context) {
 		_, err := p.Client.CoreV1().Pods(holder.Namespace).Create(ctx, holder, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			p.retryLater(state.OwnerOf(pod.Pod), p.now)
-			p.Recorder.Eventf(p.policy.PlacementPolicy, nil, corev1.EventTypeWarning, reasonNotRebalanced, "Holding room", "%s",
-				text.Truncate("Pod "+pod.Pod.Name+" stays, as its placeholder cannot be created: "+err.Error(), text.MaxMessage))
+			p.warn(pod.Pod.Name, "its placeholder cannot be created: "+err.Error())
 			return
 		}
 		p.made[holder.Name] = p.now
@@ -84,7 +82,7 @@ func (p *pass) gainFor(entry *state.Entry) *placement.Move {
 	standIn.CreationTimestamp = metav1.NewTime(p.now)
 	unit, view := p.source.Describe([]*corev1.Pod{standIn}, nil, p.now)
 	choice := placement.Decide(unit, view, p.now).Choice
-	if choice == nil || !choice.Room && choice.Headroom != nil && *choice.Headroom == 0 {
+	if choice == nil || !p.source.Admits(entry.Pod, choice.Node) || !choice.Room && choice.Headroom != nil && *choice.Headroom == 0 {
 		return nil
 	}
 	gain, _ := placement.MoveTo(unit, view, choice.Place)

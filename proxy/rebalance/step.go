@@ -10,6 +10,8 @@ import (
 const (
 	// longestHold is how long a placeholder keeps room that its pod cannot be moved to, as for its budget.
 	longestHold = 15 * time.Minute
+	// longestWait bounds its wait for room, and longestInLine that behind other pods.
+	longestWait, longestInLine = time.Hour, time.Minute
 	// heirPatience is how long it keeps that for a replacement which has not come, once the pod has gone.
 	heirPatience = 2 * time.Minute
 )
@@ -30,8 +32,8 @@ const (
 // standing is all that bears on a placeholder.
 type standing struct {
 	// heldFor is how long it has been bound. It is negative until then, and awaits is what it waits for.
-	heldFor time.Duration
-	awaits  reason.Awaits
+	age, heldFor time.Duration
+	awaits       reason.Awaits
 	// leaving says that its pod is being deleted or has gone, and goneFor for how long it has been gone.
 	leaving bool
 	goneFor time.Duration
@@ -42,7 +44,7 @@ type standing struct {
 }
 
 // hopeless are the waits in which no node is on its way. A later placeholder asks again.
-var hopeless = []reason.Awaits{reason.AnyTarget, reason.Unplaceable, reason.NoTarget, reason.Capped, reason.InLine, reason.Exhausted}
+var hopeless = []reason.Awaits{reason.AnyTarget, reason.Unplaceable, reason.NoTarget, reason.Capped, reason.Exhausted}
 
 func (s standing) next() step {
 	secured := s.heldFor >= 0
@@ -52,6 +54,8 @@ func (s standing) next() step {
 	case secured && s.leaving && s.goneFor < heirPatience:
 		return keep
 	case s.leaving, !s.wanted, s.heldFor > longestHold, !secured && slices.Contains(hopeless, s.awaits):
+		return giveUp
+	case !secured && s.age > longestWait, !secured && s.awaits == reason.InLine && s.age > longestInLine:
 		return giveUp
 	case secured && s.clear:
 		return evict

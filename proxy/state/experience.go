@@ -16,12 +16,8 @@ import (
 	"outrigger.dev/outrigger/proxy/translate"
 )
 
-const (
-	// These keep a Target's status small, whatever selectors pods have.
-	maxKinds, maxAttempts, maxSelector = 32, 16, 512
-	// shortestDelivery is less than any node takes. A shorter wait was for room that came free.
-	shortestDelivery = 10 * time.Second
-)
+// These keep a Target's status small, whatever selectors pods have.
+const maxKinds, maxAttempts, maxSelector = 32, 16, 512
 
 // experience is how each target has done when it was asked for nodes, by virtual node. Its Target's status keeps it for the next leader.
 type experience map[string]map[v1alpha1.NodeKind]v1alpha1.ScaleUpRecord
@@ -67,7 +63,7 @@ func latestFirst(a, b v1alpha1.ScaleUpRecord) int {
 	return cmp.Or(latestOf(b).Compare(latestOf(a)), cmp.Compare(a.NodeSelector, b.NodeSelector), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Amount, b.Amount))
 }
 
-// noteDelivery takes a pod whose candidate has just been bound.
+// noteDelivery takes a pod whose candidate has just been bound to a new node.
 func (e experience) noteDelivery(w *waiting, claim *protocol.Claim, now time.Time) bool {
 	if claim == nil || w.demand == nil || w.position == nil || !w.position.WaitsForNode || w.position.Failed {
 		return false
@@ -76,10 +72,10 @@ func (e experience) noteDelivery(w *waiting, claim *protocol.Claim, now time.Tim
 	if w.history.ToldCannot.Equal(claim.Deadline.Time) {
 		began = w.history.ScalingSince // Its first order had failed.
 	}
-	if began.IsZero() || now.Sub(began) < shortestDelivery {
+	if began.IsZero() {
 		return false
 	}
-	attempt := v1alpha1.ScaleUpAttempt{Outcome: v1alpha1.ScaleUpDelivered, Time: metav1.NewTime(now).Rfc3339Copy(), Seconds: int32(now.Sub(began).Seconds())}
+	attempt := v1alpha1.ScaleUpAttempt{Outcome: v1alpha1.ScaleUpDelivered, Time: metav1.NewTime(now).Rfc3339Copy(), Seconds: max(1, int32(now.Sub(began).Seconds()))}
 	return e.note(claim.Node, w.demand.NodeKind(claim.Place), attempt, began)
 }
 

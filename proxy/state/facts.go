@@ -63,7 +63,7 @@ func (s *State) noteVerdict(r *record, c *Change, chaperon protocol.Chaperon, no
 	case !wanted, r.waiting == nil, status.Reason == v1alpha1.ReasonWithdrawn:
 	case status.Phase != v1alpha1.ChaperonDeclined:
 		s.answers.bound(r.waiting, place, chaperon.Name, now)
-		if s.experience.noteDelivery(r.waiting, protocol.ClaimOf(c.Pod), now) {
+		if status.OnNewNode && s.experience.noteDelivery(r.waiting, protocol.ClaimOf(c.Pod), now) {
 			c.Taught = chaperon.Node
 		}
 	case status.Reason == v1alpha1.ReasonUnschedulable:

@@ -217,6 +217,11 @@ func (r *reconciler) look(ctx context.Context, reader client.Reader, name types.
 		view.Pod = nil
 		return view, client.IgnoreNotFound(err)
 	}
+	if view.Chaperon != nil && view.Chaperon.Status.Phase == v1alpha1.ChaperonWaiting && view.Pod.Spec.NodeName != "" {
+		var node corev1.Node
+		// A node that the cache has yet to show is new too.
+		view.OnNewNode = r.client.Get(ctx, client.ObjectKey{Name: view.Pod.Spec.NodeName}, &node) != nil || !node.CreationTimestamp.Before(&view.Pod.CreationTimestamp)
+	}
 	view.Events = r.events.about(view.Pod.UID)
 	if unschedulable(view.Pod) != nil {
 		view.ScaleUp, view.ScaleUpUntil = autoscaler.Verdict(r.events.evidence(view.Pod, view.Events), view.Now)

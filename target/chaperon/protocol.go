@@ -23,6 +23,8 @@ type View struct {
 	ScaleUpUntil time.Time
 	// Events are about Pod.
 	Events []*corev1.Event
+	// OnNewNode is set when Pod has just been bound, after a wait, to a node that is younger than it.
+	OnNewNode bool
 	// Closed is set when the namespace is not open to the chaperon's source.
 	Closed bool
 	Now    time.Time
@@ -146,6 +148,7 @@ func nextForUnbound(v View) Step {
 
 func nextForDelegate(v View) Step {
 	status := bound(v.Chaperon, v.Pod, v.Now)
+	status.OnNewNode = v.OnNewNode || v.Chaperon.Status.OnNewNode
 	status.Warnings = withWarnings(v.Chaperon.Status.Warnings, v.Events)
 	if stop := v.Chaperon.Spec.Stop; stop != nil && !status.Phase.Final() && hastens(stop, v.Pod) {
 		return Step{Action: Delete, GracePeriodSeconds: stop.GracePeriodSeconds}

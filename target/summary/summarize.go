@@ -66,6 +66,7 @@ func Summarize(opts Options, previous v1alpha1.ClusterSummaryStatus, inv *Invent
 		AgentLease:           opts.AgentLease,
 		ReplacesInjections:   true,
 		Protects:             true,
+		KeepsResourceNames:   true,
 		CountsDevices:        true,
 		PodRanges:            podranges.Parse(previous.PodRanges).With(inv.podRanges...).With(load.podRanges...).Strings(),
 		PublicNodes:          inv.public,

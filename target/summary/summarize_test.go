@@ -48,7 +48,7 @@ func TestNodesThatTakeNoPods(t *testing.T) {
 	} {
 		got := firstSummary([]*corev1.Node{TrimNode(node("a", "cpu=4", "os=linux", edit))})
 		expect(t, name, v1alpha1.ClusterSummaryStatus{
-			Cloud: "unknown", ReplacesInjections: true, Protects: true, Capacity: resources("cpu=4"), OmittedLabels: []string{corev1.LabelHostname}, Conditions: got.Conditions,
+			Cloud: "unknown", ReplacesInjections: true, Protects: true, KeepsResourceNames: true, CountsDevices: true, Capacity: resources("cpu=4"), OmittedLabels: []string{corev1.LabelHostname}, Conditions: got.Conditions,
 		}, got)
 		expect(t, name, "False NoNodes", string(got.Conditions[0].Status)+" "+got.Conditions[0].Reason)
 	}

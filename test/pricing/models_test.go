@@ -70,7 +70,7 @@ func TestPodWithAClaimTemplateGoesStraightToAFreeDevice(t *testing.T) {
 	f := fixture.Alone(t)
 	driver := f.Namespace + ".example.com"
 	for target, devices := range map[*lab.Cluster][]resourcev1.Device{one: {{Name: "a"}}, two: {{Name: "a"}, {Name: "b"}}} {
-		node := f.AddNode(target, f.DeviceShape(1))
+		node := f.AddNode(target, lab.CPU)
 		f.CreateForNow(target, &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: driver}, Spec: resourcev1.DeviceClassSpec{
 			Selectors: []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}}},
 		}})

@@ -108,6 +108,7 @@ func TestGPUsAndPlanShowTheFleet(t *testing.T) {
 		"Deployment/web 2 <none> waits", "over the 2 that PlacementPolicy p allows", "It would cost 3 an hour.")
 	plan("apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {name: train}\nspec: {replicatedJobs: [{replicas: 1, template: {spec: {parallelism: 2, template: "+template+"}}}]}\n",
 		"JobSet/train 2 target-2 (H100, spot=true) after a scale-up 3")
+	f.Must(fixture.Contains(table(plugin(f, "plan", "-f", fixture.Example("prices.yaml"))), "Deployment/inference 2 target-2 (H100, spot=true)", "It would cost 3 an hour."))
 	if pods := f.Pods(f.Source); len(pods) != 2 || len(f.Chaperons(two)) > 0 {
 		t.Errorf("plan has created something: there are %d pods", len(pods))
 	}

@@ -57,6 +57,10 @@ type ClusterSummaryStatus struct {
 	// +optional
 	Protects bool `json:"protects,omitempty"`
 
+	// KeepsResourceNames says that a chaperon here can hold the resourceNames of its podPatch.
+	// +optional
+	KeepsResourceNames bool `json:"keepsResourceNames,omitempty"`
+
 	// CountsDevices says that the pools have the devices of DRA among their resources, each class as
 	// deviceclass.resource.kubernetes.io/NAME.
 	// +optional

@@ -82,6 +82,10 @@ type PodChaperonStatus struct {
 	// +optional
 	NodeName string `json:"nodeName,omitempty"`
 
+	// OnNewNode says that this node was added while the pod waited.
+	// +optional
+	OnNewNode bool `json:"onNewNode,omitempty"`
+
 	// NominatedNodeName is the node on which the scheduler is making room.
 	// +optional
 	NominatedNodeName string `json:"nominatedNodeName,omitempty"`

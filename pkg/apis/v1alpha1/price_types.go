@@ -17,7 +17,7 @@ type Price struct {
 	// The unit of memory and storage is a GiB. Use one currency for the whole fleet.
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=8
-	// +kubebuilder:validation:XValidation:rule="self.all(name, !string(self[name]).startsWith('-'))",message="a price cannot be negative"
+	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int ? self[name] >= 0 : !self[name].startsWith('-'))",message="a price cannot be negative"
 	PerHour corev1.ResourceList `json:"perHour"`
 }
 
@@ -27,7 +27,7 @@ type PriceLimits struct {
 	// one of these resources goes nowhere that costs more, or has no price for it.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=8
-	// +kubebuilder:validation:XValidation:rule="self.all(name, !string(self[name]).startsWith('-'))",message="a price cannot be negative"
+	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int ? self[name] >= 0 : !self[name].startsWith('-'))",message="a price cannot be negative"
 	MaxPrice corev1.ResourceList `json:"maxPrice,omitempty"`
 
 	// WaitForCheaper is how long after its creation a pod passes over a place while a cheaper one may come
@@ -52,7 +52,8 @@ type Rebalance struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 10m"
 	After *metav1.Duration `json:"after,omitempty"`
 
-	// Jobs lets the pods of Jobs move too. They lose the work that they have not saved.
+	// Jobs lets the pods of Jobs move too. They lose the work that they have not saved, and
+	// count against backoffLimit unless the Job's podFailurePolicy ignores DisruptionTarget.
 	// +optional
 	Jobs bool `json:"jobs,omitempty"`
 }

@@ -54,7 +54,7 @@ type ScaleUpAttempt struct {
 type ScaleUpOutcome string
 
 const (
-	// ScaleUpDelivered means that the pod was bound.
+	// ScaleUpDelivered means that the pod was bound to a new node.
 	ScaleUpDelivered ScaleUpOutcome = "Delivered"
 	// ScaleUpFailed means that no node was to be had.
 	ScaleUpFailed ScaleUpOutcome = "Failed"

@@ -28,7 +28,7 @@ const (
 )
 
 var advantages = map[Criterion]string{
-	"":              "it is the only place that is open",
+	"":              "no other place is better",
 	HasStorageClass: "it has the claim's StorageClass",
 	StartsPods:      "the others' kubelets have rejected pods",
 	HasRoom:         "it has room",

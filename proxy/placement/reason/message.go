@@ -170,6 +170,7 @@ var sentences = map[Code]string{
 	LaterTier:        "it may have room, but comes after tier {name}",
 
 	NoSuchModel:    "it has no {name}; of models it has {words}",
+	Renamed:        "{name} is its own name for {words}: ask for that",
 	OverPrice:      "{words} that {name} allows",
 	NoPrice:        "it has no price for {words}, which {name} caps",
 	CheaperAwaited: "{name} has the pod wait for a cheaper place",

@@ -195,6 +195,7 @@ const (
 // The place has the wrong GPU, or the wrong price. Where Name is a policy, it has that one's kind too.
 const (
 	NoSuchModel    Code = "NoSuchModel"    // Name lists those that will do, and Words those that the target has.
+	Renamed        Code = "Renamed"        // Name is the target's name for the resource that Words is the source's for.
 	OverPrice      Code = "OverPrice"      // Name is the policy, and Words the two prices.
 	NoPrice        Code = "NoPrice"        // Name is the policy, and Words the resource.
 	CheaperAwaited Code = "CheaperAwaited" // Name is the policy.

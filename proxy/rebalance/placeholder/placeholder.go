@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
@@ -78,6 +79,10 @@ func For(pod *corev1.Pod, from placement.Place, policy *v1alpha1.PlacementPolicy
 	for _, claim := range pod.Spec.ResourceClaims {
 		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: claim.Name})
 	}
+	// It preempts nothing that its pod could not, and nothing of the usual priority for a mere saving.
+	if corev1helpers.PodPriority(pod) > 0 {
+		pod.Spec.PriorityClassName = ""
+	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			// Its pod's UID keeps two leaders from making one each.
@@ -88,7 +93,7 @@ func For(pod *corev1.Pod, from placement.Place, policy *v1alpha1.PlacementPolicy
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{container}, SchedulerName: pod.Spec.SchedulerName, RuntimeClassName: pod.Spec.RuntimeClassName, ResourceClaims: pod.Spec.ResourceClaims,
 			NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
-			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), TerminationGracePeriodSeconds: new(int64(1)),
+			PriorityClassName: pod.Spec.PriorityClassName, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), TerminationGracePeriodSeconds: new(int64(1)),
 			SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
 		},
 	}

@@ -46,18 +46,18 @@ var contenders = []contender{
 
 // score is what a contender has achieved in a scene, over all seeds.
 type score struct {
-	// waits are from each job's arrival to its start, and restarts from the loss of its node to its next start.
-	waits, restarts []time.Duration
-	// needed counts the pods that did not start at once.
-	bought, needed int
+	// waits are from each job's arrival to its start, and restarts from the loss of its node to its next start. Both are of pods
+	// that came while some zone had stock. stranded are the waits of all others, which would drown any difference.
+	waits, restarts, stranded []time.Duration
+	bought                    int
 	// served is how long replicas have run, of wanted.
 	spent          float64
 	served, wanted time.Duration
 }
 
 func (s *score) add(more *score) {
-	s.waits, s.restarts = append(s.waits, more.waits...), append(s.restarts, more.restarts...)
-	s.bought, s.needed, s.spent, s.served, s.wanted = s.bought+more.bought, s.needed+more.needed, s.spent+more.spent, s.served+more.served, s.wanted+more.wanted
+	s.waits, s.restarts, s.stranded = append(s.waits, more.waits...), append(s.restarts, more.restarts...), append(s.stranded, more.stranded...)
+	s.bought, s.spent, s.served, s.wanted = s.bought+more.bought, s.spent+more.spent, s.served+more.served, s.wanted+more.wanted
 }
 
 // race is one contender in one scene.
@@ -127,7 +127,8 @@ func runRace(t *testing.T, scene string, r *race, traces []*trace) *score {
 		traces, zones = []*trace{traces[zones/6], traces[zones/2], traces[zones*5/6]}, serviceZones+1
 	}
 	run(t, r.seed, zones, r.strategy != nil, func(w *world) {
-		began := time.Now()
+		// Each seed replays another part of a recorded trace.
+		began := time.Now().Add(-time.Duration(r.seed%1000) * r.length)
 		for i, zone := range w.targets {
 			m := &market{inStock: always, price: onDemandPrice}
 			if i < len(traces) {
@@ -169,13 +170,14 @@ func (r *race) runJobs() {
 	}
 	waiting, running := map[string]attempt{}, map[string]attempt{}
 	start := func(left time.Duration, waits *[]time.Duration) {
+		if !slices.ContainsFunc(r.targets, func(zone *target) bool { return zone.cloud.market.inStock() }) {
+			waits = &r.stranded
+		}
 		waiting[r.submit(job{duration: left}.template())] = attempt{time.Now(), left, waits}
 	}
 	stopWaiting := func(pod string) {
 		a := waiting[pod]
-		if *a.waits = append(*a.waits, time.Since(a.since)); time.Since(a.since) >= minPodAge {
-			r.needed++
-		}
+		*a.waits = append(*a.waits, time.Since(a.since))
 		delete(waiting, pod)
 		running[pod] = attempt{since: time.Now(), left: a.left}
 	}

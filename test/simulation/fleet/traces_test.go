@@ -66,7 +66,7 @@ const (
 
 // makeTraces draws each zone's spells from lognormal distributions, which are stretched to give it its share. Some outages hit all.
 func makeTraces(seed uint64, length time.Duration) (traces []*trace) {
-	random, steps := rand.New(rand.NewPCG(seed, 1)), int(length.Seconds()/gapSeconds)+1
+	random, steps := rand.New(rand.NewPCG(seed, 1)), max(1, int(length.Seconds()/gapSeconds))
 	draw := func(median, mean float64) float64 {
 		return median * math.Exp(random.NormFloat64()*math.Sqrt(2*math.Log(mean/median)))
 	}

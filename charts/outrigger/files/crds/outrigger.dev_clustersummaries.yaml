@@ -191,6 +191,10 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: Free is the part of Allocatable that no pod has requested.
                 type: object
+              keepsResourceNames:
+                description: KeepsResourceNames says that a chaperon here can hold
+                  the resourceNames of its podPatch.
+                type: boolean
               kubernetesVersion:
                 description: KubernetesVersion is the version of the API server.
                 type: string

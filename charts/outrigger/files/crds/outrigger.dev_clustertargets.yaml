@@ -430,7 +430,8 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: a price cannot be negative
-                        rule: self.all(name, !string(self[name]).startsWith('-'))
+                        rule: 'self.all(name, type(self[name]) == int ? self[name]
+                          >= 0 : !self[name].startsWith(''-''))'
                   required:
                   - perHour
                   type: object

@@ -81,7 +81,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: a price cannot be negative
-                  rule: self.all(name, !string(self[name]).startsWith('-'))
+                  rule: 'self.all(name, type(self[name]) == int ? self[name] >= 0
+                    : !self[name].startsWith(''-''))'
               podSelector:
                 description: |-
                   PodSelector chooses among the opted-in pods of this namespace. An empty one
@@ -152,8 +153,9 @@ spec:
                     description: Enabled turns it on.
                     type: boolean
                   jobs:
-                    description: Jobs lets the pods of Jobs move too. They lose the
-                      work that they have not saved.
+                    description: |-
+                      Jobs lets the pods of Jobs move too. They lose the work that they have not saved, and
+                      count against backoffLimit unless the Job's podFailurePolicy ignores DisruptionTarget.
                     type: boolean
                 type: object
               strategy:

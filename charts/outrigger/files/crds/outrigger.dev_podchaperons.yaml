@@ -621,6 +621,10 @@ spec:
                 description: NominatedNodeName is the node on which the scheduler
                   is making room.
                 type: string
+              onNewNode:
+                description: OnNewNode says that this node was added while the pod
+                  waited.
+                type: boolean
               phase:
                 description: Phase is how far the offer has come.
                 enum:

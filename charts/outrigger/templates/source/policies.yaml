@@ -98,9 +98,11 @@ spec:
         object.metadata.?labels['outrigger.dev/placeholder'].hasValue() && object.metadata.?annotations['outrigger.dev/elected'].hasValue() &&
         object.spec.?serviceAccountName.orValue('default') == 'default' && !object.spec.?automountServiceAccountToken.orValue(true) &&
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) &&
-        !has(object.spec.volumes) && !has(object.spec.initContainers) && size(object.spec.containers) == 1 &&
-        object.spec.containers.all(c, !has(c.command) && !has(c.args) && !c.?securityContext.allowPrivilegeEscalation.orValue(true) && !c.?securityContext.capabilities.add.hasValue())
-      message: "the proxy may create only placeholders, with one container and no volume: exempt pods with the label outrigger.dev/placeholder from whatever adds more"
+        !has(object.spec.nodeName) && !has(object.spec.volumes) && !has(object.spec.initContainers) && size(object.spec.containers) == 1 &&
+        object.spec.containers.all(c, c.image == {{ .Values.source.placeholderImage | default "registry.k8s.io/pause:3.10" | toJson }} &&
+        !has(c.command) && !has(c.args) && !has(c.ports) && !has(c.lifecycle) && !has(c.startupProbe) && !has(c.livenessProbe) && !has(c.readinessProbe) &&
+        !c.?securityContext.allowPrivilegeEscalation.orValue(true) && !c.?securityContext.capabilities.add.hasValue())
+      message: "the proxy may create only placeholders, which run source.placeholderImage and nothing else: exempt pods with the label outrigger.dev/placeholder from whatever changes them"
       reason: Forbidden
 {{ include "outrigger.enforce" (list . "outrigger-placeholder") }}
 {{ include "outrigger.slicesPolicy" (list . "proxy") }}
