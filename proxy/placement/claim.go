@@ -81,7 +81,10 @@ func (d *decider) adjusted(stored *Attempt) *Attempt {
 	if claim.autoscalerSays(v1alpha1.ScaleUpCannot) {
 		history.ToldCannot = claim.Deadline
 	} else if o := d.optionAt(claim.Place); o != nil && history.ToldCannot.Equal(claim.Deadline) && !history.ScalingSince.IsZero() {
-		claim.Deadline = history.ScalingSince.Add(d.timeoutAt(o))
+		claim.Deadline = history.ScalingSince.Add(o.target.Timeout)
+	}
+	if o := d.optionAt(claim.Place); o != nil && !history.ScalingSince.IsZero() {
+		claim.Deadline = claim.Deadline.Add(d.timeoutAt(o) - o.target.Timeout)
 	}
 	// A pod that left while its victims were stopping would go on to have victims in a second target.
 	if history.PreemptsUntil.After(claim.Deadline) {

@@ -226,7 +226,7 @@ func (d *decider) offerOf(m Member, o *option) Offer {
 	offer := Offer{
 		Pod: m.Pod, Place: o.Place, Policy: o.tier.Policy, ClusterPolicy: d.unit.Limits.Policy,
 		ExpectRoom: o.room, LongShot: !o.room && !o.target.canGrow(),
-		Timeout: d.timeoutAt(o), Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
+		Timeout: o.target.Timeout, Patch: o.target.Patch, SchedulerName: o.demand.scheduler, Affinity: o.target.Affinity, ClusterLabels: o.target.ClusterLabels,
 	}
 	if tier, _ := m.ownTierAt(o.Node); tier != nil {
 		offer.Place, _ = tier.placeIn(o.Node)

@@ -18,20 +18,21 @@ import (
 
 const (
 	// ExperienceTTL is how long an attempt is remembered. It counts half as much after each halfLife.
-	ExperienceTTL, halfLife = 7 * 24 * time.Hour, 24 * time.Hour
+	ExperienceTTL, halfLife = 7 * 24 * time.Hour, 3 * 24 * time.Hour
 	// spell is about how long a place stays in stock, or out of it.
 	spell = 90 * time.Minute
 	// Until they have been seen, a node is taken to come in guessedTime, and a failure to show in guessedLoss.
 	guessedTime, guessedLoss = 4 * time.Minute, time.Minute
 	// A place is tried last for so many times the time that its failure cost, up to longestDisgrace.
 	disgraceFactor, longestDisgrace = 20, 4 * time.Hour
-	leastPatience                   = 2 * time.Minute
+	leastPatience                   = 4 * time.Minute
 )
 
 // outlook is what a ScaleUpRecord suggests of the next attempt.
 type outlook struct {
 	// usual and longest are times to a node, or zero if none has come.
 	usual, longest time.Duration
+	deliveries     int
 	// risk is the chance of a failure, and loss the time that it would take to show.
 	risk float64
 	loss time.Duration
@@ -67,11 +68,12 @@ func outlookOf(record v1alpha1.ScaleUpRecord, now time.Time) outlook {
 		}
 	}
 	// A pod that finds an order under way waits less than a node takes, and one node may be late. Neither should set the pace.
-	if slices.Sort(times); len(times) > 0 {
+	slices.Sort(times)
+	if o.deliveries = len(times); o.deliveries > 0 {
 		o.usual, o.longest = times[len(times)*2/3], times[len(times)-1-len(times)/6]
 	}
 	if o.silent && o.longest > 0 {
-		o.loss = o.patience(o.longest)
+		o.loss = o.patience()
 	}
 	if o.risk = failures / attempts; last.Outcome != "" {
 		fresh := math.Exp(-float64(now.Sub(last.Time.Time)) / float64(spell))
@@ -81,8 +83,17 @@ func outlookOf(record v1alpha1.ScaleUpRecord, now time.Time) outlook {
 }
 
 // patience doubles while orders keep timing out, or a cloud that has become slower would never be seen to deliver.
-func (o *outlook) patience(longest time.Duration) time.Duration {
-	return Doubled(max(leastPatience, longest*5/4), o.timeouts/2, time.Hour)
+func (o *outlook) patience() time.Duration {
+	margin := o.longest / 2
+	if o.silent {
+		margin = o.longest / 4
+	}
+	return Doubled(max(leastPatience, o.longest+margin), o.timeouts/2, time.Hour)
+}
+
+// isSettled reports whether enough is known of the time that its nodes take.
+func (o *outlook) isSettled() bool {
+	return o.deliveries >= 3 || o.deliveries > 0 && o.silent
 }
 
 // expected orders places for a search that goes on to the next after each failure.
@@ -119,21 +130,25 @@ func soonest(d *decider, o *option) int64 {
 	return int64(d.outlookAt(o).expected() / time.Second)
 }
 
-// timeoutAt shortens the default timeout of a place that fails without a word, to a little more than its nodes take.
+// timeoutAt is for an order that is under way. It shortens the default timeout to a little more than nodes have been seen to take: there, or else in the other places.
 func (d *decider) timeoutAt(o *option) time.Duration {
-	if o.target.ScaleUp.Timeout != nil || d.unit.Group != nil || d.unit.Joins != nil || !d.outlookAt(o).silent {
+	if o.target.ScaleUp.Timeout != nil || d.unit.Group != nil || d.unit.Joins != nil {
 		return o.target.Timeout
 	}
-	longest := o.outlook.longest
-	if longest == 0 {
-		for _, other := range d.options {
-			longest = max(longest, d.outlookAt(other).longest)
+	own := d.outlookAt(o)
+	if own.isSettled() {
+		return min(o.target.Timeout, own.patience())
+	}
+	var elsewhere time.Duration
+	for _, other := range d.options {
+		if outlook := d.outlookAt(other); outlook.isSettled() {
+			elsewhere = max(elsewhere, outlook.longest)
 		}
 	}
-	if longest == 0 {
+	if elsewhere == 0 {
 		return o.target.Timeout
 	}
-	return min(o.target.Timeout, o.outlook.patience(longest))
+	return min(o.target.Timeout, Doubled(max(leastPatience, 2*elsewhere, 2*own.longest), own.timeouts, time.Hour))
 }
 
 // learnFailure notes a wait in vain, unless that may be the pod's own fault, or a limit that was set on purpose.

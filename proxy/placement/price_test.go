@@ -172,7 +172,7 @@ func TestNoOtherNameEscapesACap(t *testing.T) {
 	}
 	claims := func(s *situation) {
 		s.Demand = s.Demand.Claiming([]corev1.PodResourceClaim{{ResourceClaimName: new("shared")}}, func(string) *resourcev1.ResourceClaimTemplate { return nil })
-		s.Budget.Caps = []PriceCap{{Max: corev1.ResourceList{resourcev1.ResourceDeviceClassPrefix + "gpu.nvidia.com": {}}}}
+		s.Budget.Caps = []PriceCap{{Max: corev1.ResourceList{corev1.ResourceName(resourcev1.ResourceDeviceClassPrefix + "gpu.nvidia.com"): {}}}}
 	}
 	check(t, []row{
 		{"the source's name", given{a(pool(8), renames("nvidia.com/gpu", "a.io/gpu")), onlyA}, "room in a"},
@@ -210,10 +210,12 @@ func TestExperience(t *testing.T) {
 	silent := given{a(pool()), onlyA, tried("a", delivered, 4*time.Minute, 2*time.Hour), tried("a", timedOut, timeout, time.Hour)}
 	for want, facts := range map[time.Duration]given{
 		5 * time.Minute:  silent,
+		6 * time.Minute:  {a(pool()), onlyA, tried("a", delivered, time.Minute, 0), tried("a", delivered, 4*time.Minute, 0), tried("a", delivered, time.Minute, 0)},
+		8 * time.Minute:  {a(pool(), costs("1")), b(pool()), tried("b", delivered, 4*time.Minute, 0), tried("b", delivered, time.Minute, 0), tried("b", delivered, time.Minute, 0)},
 		10 * time.Minute: append(silent[:4:4], tried("a", timedOut, 5*time.Minute, time.Minute)),
 		timeout:          append(silent[:4:4], func(s *situation) { s.targets[0].ScaleUp.Timeout = &metav1.Duration{Duration: timeout} }),
 	} {
-		if got := facts.situation().decide().Offers[0].Timeout; got != want {
+		if got := append(facts[:len(facts):len(facts)], claimed("a", scaling)).situation().decide().Explanation.Until.Sub(start); got != want {
 			t.Errorf("it waits for %s, want %s", got, want)
 		}
 	}

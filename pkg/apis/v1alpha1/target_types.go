@@ -211,7 +211,7 @@ type ScaleUp struct {
 	Enabled *bool `json:"enabled,omitempty"`
 
 	// Timeout is how long a pod waits here before another target is tried. The
-	// default is 15m, or less where orders have been seen to come to nothing.
+	// default is 15m, or less for an order once it is known how long nodes take.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32

@@ -49,7 +49,8 @@ type score struct {
 	// waits are from each job's arrival to its start, and restarts from the loss of its node to its next start. Both are of pods
 	// that came while some zone had stock. stranded are the waits of all others, which would drown any difference.
 	waits, restarts, stranded []time.Duration
-	bought                    int
+	// needed counts the pods that found no free GPU when they came.
+	bought, needed int
 	// served is how long replicas have run, of wanted.
 	spent          float64
 	served, wanted time.Duration
@@ -57,7 +58,7 @@ type score struct {
 
 func (s *score) add(more *score) {
 	s.waits, s.restarts, s.stranded = append(s.waits, more.waits...), append(s.restarts, more.restarts...), append(s.stranded, more.stranded...)
-	s.bought, s.spent, s.served, s.wanted = s.bought+more.bought, s.spent+more.spent, s.served+more.served, s.wanted+more.wanted
+	s.bought, s.needed, s.spent, s.served, s.wanted = s.bought+more.bought, s.needed+more.needed, s.spent+more.spent, s.served+more.served, s.wanted+more.wanted
 }
 
 // race is one contender in one scene.
@@ -126,13 +127,16 @@ func runRace(t *testing.T, scene string, r *race, traces []*trace) *score {
 		// One from each third of the zones, and on-demand.
 		traces, zones = []*trace{traces[zones/6], traces[zones/2], traces[zones*5/6]}, serviceZones+1
 	}
+	// The order of their names says nothing of their stock.
+	traces = slices.Clone(traces)
+	rand.New(rand.NewPCG(r.seed, 3)).Shuffle(len(traces), func(i, j int) { traces[i], traces[j] = traces[j], traces[i] })
 	run(t, r.seed, zones, r.strategy != nil, func(w *world) {
 		// Each seed replays another part of a recorded trace.
 		began := time.Now().Add(-time.Duration(r.seed%1000) * r.length)
 		for i, zone := range w.targets {
 			m := &market{inStock: always, price: onDemandPrice}
 			if i < len(traces) {
-				m = &market{inStock: func() bool { return traces[i].at(time.Since(began)) }, price: spotPrice, silent: scene == silentScene && (i+int(r.seed))%3 == 0}
+				m = &market{inStock: func() bool { return traces[i].at(time.Since(began)) }, price: spotPrice, share: traces[i].share(), silent: scene == silentScene && i%3 == 0}
 			}
 			zone.sell(m, nodeTime)
 		}
@@ -172,6 +176,13 @@ func (r *race) runJobs() {
 	start := func(left time.Duration, waits *[]time.Duration) {
 		if !slices.ContainsFunc(r.targets, func(zone *target) bool { return zone.cloud.market.inStock() }) {
 			waits = &r.stranded
+		}
+		free := 0
+		for _, zone := range r.targets {
+			free += len(zone.idleSince) - len(zone.running)
+		}
+		if free <= len(waiting) {
+			r.needed++
 		}
 		waiting[r.submit(job{duration: left}.template())] = attempt{time.Now(), left, waits}
 	}

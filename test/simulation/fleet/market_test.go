@@ -19,7 +19,8 @@ type market struct {
 	inStock func() bool
 	// silent says that an order which cannot be filled stays open, with no word of that.
 	silent bool
-	price  float64
+	// share is the part of the time for which it has stock.
+	price, share float64
 	// stockedSince is zero while it has no stock.
 	stockedSince time.Time
 	// spent is what its nodes have cost, idle ones too.

@@ -36,8 +36,8 @@ func printScores(out io.Writer, scores map[string]map[string]*score) {
 		if scene == serviceScene {
 			row("\n%s\tcost\t÷ oracle\treplicas up", scene)
 		} else {
-			row("\n%s: %d\tmean wait\t÷ oracle\tp95\t÷ oracle\tnodes bought\t÷ oracle\tmean of %d restarts\t÷ oracle\tmean of %d with no stock anywhere",
-				scene, len(best.waits), len(best.restarts), len(best.stranded))
+			row("\n%s: %d\tmean wait\t÷ oracle\tp95\t÷ oracle\tnodes bought\t÷ needed\trestarts\ttheir mean wait\tmean of %d with no stock anywhere",
+				scene, len(best.waits), len(best.stranded))
 		}
 		for _, c := range contenders {
 			switch s := scores[scene][c.name]; {
@@ -45,8 +45,8 @@ func printScores(out io.Writer, scores map[string]map[string]*score) {
 			case scene == serviceScene:
 				row("%s\t%.0f\t%.3f\t%.1f%%", c.name, s.spent, s.spent/best.spent, 100*s.served.Seconds()/s.wanted.Seconds())
 			default:
-				row("%s\t%.0f s\t%.3f\t%.0f s\t%.3f\t%d\t%.3f\t%.0f s\t%.3f\t%.0f s", c.name, mean(s.waits), mean(s.waits)/mean(best.waits), percentile(s.waits, 0.95),
-					percentile(s.waits, 0.95)/percentile(best.waits, 0.95), s.bought, float64(s.bought)/float64(best.bought), mean(s.restarts), mean(s.restarts)/mean(best.restarts), mean(s.stranded))
+				row("%s\t%.0f s\t%.3f\t%.0f s\t%.3f\t%d\t%.3f\t%d\t%.0f s\t%.0f s", c.name, mean(s.waits), mean(s.waits)/mean(best.waits), percentile(s.waits, 0.95),
+					percentile(s.waits, 0.95)/percentile(best.waits, 0.95), s.bought, float64(s.bought)/float64(s.needed), len(s.restarts), mean(s.restarts), mean(s.stranded))
 			}
 		}
 	}

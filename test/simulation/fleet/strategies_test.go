@@ -77,8 +77,9 @@ type request struct {
 
 func newDirect(w *world, s strategy, zones int) *direct {
 	d := &direct{strategy: s, zones: slices.Clone(w.targets), running: map[string]*request{}}
-	slices.Reverse(d.zones)
-	slices.SortStableFunc(d.zones, func(a, b *target) int { return cmp.Compare(a.cloud.market.price, b.cloud.market.price) })
+	slices.SortStableFunc(d.zones, func(a, b *target) int {
+		return cmp.Or(cmp.Compare(a.cloud.market.price, b.cloud.market.price), cmp.Compare(b.cloud.market.share, a.cloud.market.share))
+	})
 	d.zones = d.zones[:min(zones, len(d.zones))]
 	return d
 }
