@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +16,7 @@ import (
 var errOutputNeedsDryRun = errors.New("--output prints what would be done: add --dry-run")
 
 func newMigrateCommand(g *globals) *cobra.Command {
-	var file string
+	var files []string
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "migrate",
@@ -31,16 +31,16 @@ Admiralty's objects are left as they are. It is safe to run again.`,
 			}
 			var cluster *cli.Cluster
 			var namespace string
-			if file == "" || !dryRun {
+			if files == nil || !dryRun {
 				if cluster, namespace, err = g.connect(); err != nil {
 					return err
 				}
 			}
 			var theirs []unstructured.Unstructured
-			if file == "" {
+			if files == nil {
 				theirs, err = cluster.AdmiraltyObjects(cmd.Context())
-			} else if theirs, err = readManifests(cmd, file); err != nil {
-				err = fmt.Errorf("%s: %w", file, err)
+			} else {
+				theirs, err = readManifests(cmd, files)
 			}
 			if err != nil {
 				return err
@@ -50,8 +50,8 @@ Admiralty's objects are left as they are. It is safe to run again.`,
 				unconverted = errors.Join(unconverted, cluster.Vet(cmd.Context(), ours, namespace))
 			}
 			switch {
-			case len(ours) == 0 && unconverted == nil && file != "":
-				return fmt.Errorf("%s has no object of multicluster.admiralty.io", file)
+			case len(ours) == 0 && unconverted == nil && files != nil:
+				return fmt.Errorf("%s has no object of multicluster.admiralty.io", strings.Join(files, ", "))
 			case len(ours) == 0 && unconverted == nil:
 				return errors.New("found no target or source of Admiralty's: choose its cluster with --context, or its manifests with --filename")
 			case dryRun:
@@ -61,21 +61,9 @@ Admiralty's objects are left as they are. It is safe to run again.`,
 			}
 		},
 	}
-	cmd.Flags().StringVarP(&file, "filename", "f", "", "manifests to convert in place of the cluster's objects, or - for standard input")
+	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "manifests to convert in place of the cluster's objects, or - for standard input")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show the objects")
 	return g.addOutput(cmd, "json", "yaml")
-}
-
-func readManifests(cmd *cobra.Command, path string) ([]unstructured.Unstructured, error) {
-	if path == "-" {
-		return cli.ReadManifests(cmd.InOrStdin())
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	return cli.ReadManifests(file)
 }
 
 func newTakeoverCommand(g *globals) *cobra.Command {

@@ -54,14 +54,15 @@ func Load(path string) (Table, error) {
 		if len(Wanted(row.Name)) != 1 || len(row.Nodes) == 0 || slices.ContainsFunc(row.Nodes, func(node labels.Set) bool { return len(node) == 0 }) {
 			return nil, fmt.Errorf("accelerators %s: item %d needs a name with no comma, and under nodes the labels that tell them", path, i+1)
 		}
-		if name, isKnown := slices.Concat(table, more[:i]).named(row.Name); isKnown {
+		if name, isKnown := slices.Concat(table, more[:i]).Named(row.Name); isKnown {
 			row.Name = name
 		}
 	}
 	return append(more, table...), nil
 }
 
-func (t Table) named(name string) (string, bool) {
+// Named returns the table's name for a model, or the name as it was written if it has none.
+func (t Table) Named(name string) (string, bool) {
 	if i := slices.IndexFunc(t, func(m Model) bool { return m.isCalled(name) }); i >= 0 {
 		return t[i].Name, true
 	}
@@ -85,7 +86,7 @@ func (t Table) Resolve(annotation string, inFleet func() []string) (models []str
 		return nil, fmt.Errorf("annotation %s names %d models, and the limit is %d", v1alpha1.AcceleratorsAnnotation, len(wanted), maxWanted)
 	}
 	for _, name := range wanted {
-		model, isKnown := t.named(name)
+		model, isKnown := t.Named(name)
 		if !isKnown {
 			return nil, fmt.Errorf("annotation %s names the unknown model %q, and the fleet has %s", v1alpha1.AcceleratorsAnnotation, text.Truncate(name, 80), List(inFleet()))
 		}
@@ -99,7 +100,7 @@ func (t Table) Resolve(annotation string, inFleet func() []string) (models []str
 // List names some models once each, for a message.
 func List(models []string) string {
 	if len(models) == 0 {
-		return "none that is known"
+		return "no known model"
 	}
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(models))), ", ")
 }

@@ -3,6 +3,7 @@ package document
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,10 +29,13 @@ func One(data []byte) ([]byte, error) {
 // All returns, as JSON, the documents in data that are not empty. It accepts a byte
 // order mark and CRLF, and refuses a repeated key.
 func All(data []byte) ([][]byte, error) {
-	decoded := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
 	// The parser itself finds the documents. Splitting at "---" would silently drop
 	// whatever follows the end of one in any other way.
-	decoder := yamlstream.NewDecoder(decoded)
+	decoder := yamlstream.NewDecoder(bytes.NewReader(withMarkers(decoded)))
 	decoder.SetStrict(true)
 	var found [][]byte
 	room := maxGrowth*len(data) + allowance
@@ -52,6 +56,20 @@ func All(data []byte) ([][]byte, error) {
 			}
 			found = append(found, encoded)
 		}
+	}
+}
+
+// withMarkers makes documents of JSON objects that follow one another, as kubectl prints them. It leaves other text as it is.
+func withMarkers(text []byte) []byte {
+	var objects [][]byte
+	for stream := json.NewDecoder(bytes.NewReader(text)); ; {
+		var object json.RawMessage
+		if err := stream.Decode(&object); errors.Is(err, io.EOF) && len(objects) > 1 {
+			return bytes.Join(objects, []byte("\n---\n"))
+		} else if err != nil {
+			return text
+		}
+		objects = append(objects, object)
 	}
 }
 

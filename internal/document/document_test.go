@@ -21,7 +21,7 @@ func TestOne(t *testing.T) {
 		{name: "nothing", data: ""},
 		{name: "only comments", data: "---\n# note\n"},
 		{name: "two documents", data: "a: 1\n---\nb: 2\n", wantErr: "several documents"},
-		{name: "two JSON objects", data: object + "\n" + object, wantErr: "document start"},
+		{name: "two JSON objects", data: object + "\n" + object, wantErr: "several documents"},
 		{name: "text after the end marker", data: "a: 1\n...\nb: 2\n", wantErr: "document start"},
 		{name: "a repeated key", data: "a: 1\na: 2\n", wantErr: `"a" already set`},
 		{name: "an error, by its line in the file", data: "# note\n---\n\na: b: c\n", wantErr: "line 4"},

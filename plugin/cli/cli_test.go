@@ -31,6 +31,7 @@ func TestConvert(t *testing.T) {
 	for _, tc := range []struct{ name, file, converted, problem string }{
 		{"a file from Windows", "\ufeff---\r\n{" + head + "kind: Target, spec: {self: true}}\r\n---\r\n{" + head + "kind: Source, spec: {userName: u}}\r\n", "Target a;Source a;", ""},
 		{"kubectl's list", "{apiVersion: v1, kind: List, items: [{" + head + "kind: ClusterTarget, spec: {self: false, kubeconfigSecret: {name: s}}}]}", "ClusterTarget a;", ""},
+		{"kubectl's JSON for several objects", strings.Repeat(`{"apiVersion": "multicluster.admiralty.io/v1alpha1", "kind": "Target", "metadata": {"name": "a"}, "spec": {"self": true}}`+"\n", 2), "Target a;Target a;", ""},
 		{"other objects", "{apiVersion: v1, kind: Secret, metadata: {name: a}}", "", ""},
 		{"an unknown field", "{" + head + "kind: Target, spec: {self: true, weight: 2}}", "", "Target a is not converted: spec.weight has no counterpart: remove it"},
 		{"no way in", "{" + head + "kind: Target, spec: {}}", "", "Target a is not converted: it has neither self nor kubeconfigSecret: set one"},

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,10 +55,11 @@ func (c *Cluster) GPUs(ctx context.Context) (*GPUs, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.gpus(time.Now()), nil
+	models, err := accelerators.Load("")
+	return s.gpus(models, time.Now()), err
 }
 
-func (s *survey) gpus(now time.Time) *GPUs {
+func (s *survey) gpus(models accelerators.Table, now time.Time) *GPUs {
 	report := &GPUs{Items: []GPUStock{}, Notes: s.notes}
 	for _, t := range s.targets {
 		for _, stock := range placement.StockOf(new(t.state.ForPlacement()), t.Status.ScaleUps, now) {
@@ -73,19 +73,24 @@ func (s *survey) gpus(now time.Time) *GPUs {
 			report.Items = append(report.Items, item)
 		}
 	}
+	for _, t := range s.targets {
+		for _, selector := range placement.UnmatchedPrices(new(t.state.ForPlacement())) {
+			report.Notes = append(report.Notes, fmt.Sprintf("%s has a price for %s, which matches no known pool: declare the pool in spec.scaleUp.pools, or check the selector.", t, selector))
+		}
+	}
 	slices.SortStableFunc(report.Items, func(a, b GPUStock) int {
 		return cmp.Or(cmp.Compare(a.name(), b.name()), cmp.Compare(a.stock.Price, b.stock.Price), cmp.Compare(a.Target, b.Target))
 	})
 	for _, pod := range s.pods {
 		if protocol.Pending(pod) {
-			report.await(pod)
+			report.await(pod, models)
 		}
 	}
 	return report
 }
 
 // await counts a pod where its candidate is, or else under the first model that it names.
-func (g *GPUs) await(pod *corev1.Pod) {
+func (g *GPUs) await(pod *corev1.Pod, models accelerators.Table) {
 	template, err := translate.Template(pod)
 	if err != nil {
 		return
@@ -100,7 +105,7 @@ func (g *GPUs) await(pod *corev1.Pod) {
 	}
 	i := slices.IndexFunc(g.Items, func(item GPUStock) bool { return item.node == place.Node && item.stock.Serves(kind) })
 	if i < 0 {
-		model := strings.ToUpper(append(accelerators.Wanted(pod.Annotations[v1alpha1.AcceleratorsAnnotation]), "")[0])
+		model, _ := models.Named(append(accelerators.Wanted(pod.Annotations[v1alpha1.AcceleratorsAnnotation]), "")[0])
 		if i = slices.IndexFunc(g.Items, func(item GPUStock) bool {
 			return item.Target == "" && item.Model == model && item.Resource == kind.Resource
 		}); i < 0 {

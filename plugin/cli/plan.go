@@ -16,6 +16,7 @@ import (
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/placement"
 	"outrigger.dev/outrigger/proxy/placement/reason"
+	"outrigger.dev/outrigger/proxy/preview"
 )
 
 // Plan is the report of `plan`.
@@ -38,6 +39,8 @@ type Planned struct {
 	// Because is the criterion that decided for the first of them, and Message says that, or why they would wait.
 	Because reason.Criterion `json:"because,omitempty"`
 	Message string           `json:"message"`
+	// Provided is what the plan cannot tell, and has taken to be true.
+	Provided string `json:"provided,omitempty"`
 	// UsualTime is how long a new node takes there.
 	UsualTime   *metav1.Duration `json:"usualTime,omitempty"`
 	CostPerHour *float64         `json:"costPerHour,omitempty"`
@@ -58,31 +61,32 @@ const (
 
 // Plan says where the pods of some objects would go, beside those that exist. It writes nothing.
 func (c *Cluster) Plan(ctx context.Context, objects []unstructured.Unstructured, namespace string) (*Plan, error) {
+	objects = asApplied(objects, namespace)
 	workloads, total := make([]workload, len(objects)), int64(0)
 	for i := range objects {
-		object := &objects[i]
-		if object.GetKind() != "Namespace" && object.GetKind() != "ClusterPlacementPolicy" {
-			object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
-		}
 		var err error
-		if workloads[i], err = workloadOf(object); err != nil {
-			return nil, fmt.Errorf("%s: %w", NameOf(object), err)
+		if workloads[i], err = workloadOf(&objects[i]); err != nil {
+			return nil, fmt.Errorf("%s: %w", NameOf(&objects[i]), err)
 		}
 		total += workloads[i].size()
 	}
-	if total == 0 {
-		return nil, errors.New("it has no pod, nor an object with a pod template and replicas")
-	} else if total > maxPlanned {
+	if total > maxPlanned {
 		return nil, fmt.Errorf("it has over %d pods: plan fewer replicas", maxPlanned)
+	}
+	notes, err := c.validate(ctx, objects, workloads)
+	if err != nil {
+		return nil, err
+	} else if total == 0 {
+		return nil, errors.New("it would create no pod: it needs a Pod, or an object with a pod template and at least one replica")
 	}
 	p, err := c.newPlanner(ctx, objects)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Notes: p.notes}
+	plan := &Plan{Notes: append(notes, p.notes...)}
 	for i := range objects {
 		for number := range workloads[i].copies {
-			if err := p.place(plan, &objects[i], &workloads[i], number); err != nil {
+			if err := p.place(ctx, plan, &objects[i], &workloads[i], number); err != nil {
 				return nil, fmt.Errorf("%s: %w", NameOf(&objects[i]), err)
 			}
 		}
@@ -90,11 +94,11 @@ func (c *Cluster) Plan(ctx context.Context, objects []unstructured.Unstructured,
 	return plan, nil
 }
 
-func (p *planner) place(plan *Plan, object *unstructured.Unstructured, w *workload, number int64) error {
+func (p *planner) place(ctx context.Context, plan *Plan, object *unstructured.Unstructured, w *workload, number int64) error {
 	if w.size() == 0 {
 		return nil
 	}
-	rehearsal, err := p.rehearsalIn(object.GetNamespace())
+	rehearsal, err := p.rehearsalIn(ctx, object.GetNamespace())
 	if err != nil {
 		return err
 	}
@@ -111,14 +115,14 @@ func (p *planner) place(plan *Plan, object *unstructured.Unstructured, w *worklo
 				members = append(members, pod)
 			default:
 				choice, why := rehearsal.Place([]*corev1.Pod{pod}, nil, p.now)
-				plan.add(item, choice, why)
+				plan.add(item, choice, why, pod)
 			}
 		}
 	}
 	if item.Pods = len(members); item.Pods > 0 {
 		group := &placement.Group{Kind: object.GetKind(), Name: object.GetName(), ID: fmt.Sprint(item.Object, number), MinMember: item.Pods}
 		choice, why := rehearsal.Place(members, group, p.now)
-		plan.add(item, choice, why)
+		plan.add(item, choice, why, members...)
 	}
 	return nil
 }
@@ -128,7 +132,7 @@ func (p *Plan) addLocal(item Planned) {
 	p.merge(item)
 }
 
-func (p *Plan) add(item Planned, choice *placement.Choice, why *reason.Explanation) {
+func (p *Plan) add(item Planned, choice *placement.Choice, why *reason.Explanation, pods ...*corev1.Pod) {
 	if choice == nil {
 		item.Starts, item.Message, item.Answers = StartsNowhere, why.Summary(), why.Answers
 		p.merge(item)
@@ -137,6 +141,11 @@ func (p *Plan) add(item Planned, choice *placement.Choice, why *reason.Explanati
 	item.Starts, item.Place, item.Because, item.Message, item.CostPerHour = StartsNow, choice.Name, choice.Because, choice.Because.Advantage(), amountOf(choice.Cost)
 	if !choice.Room {
 		item.Starts, item.UsualTime = StartsAfterScaleUp, durationOf(choice.Usual)
+	}
+	if choice.Guessed {
+		item.Provided = "there is such a pool"
+	} else if slices.ContainsFunc(pods, preview.DependsOnPeers) {
+		item.Provided = "its affinity and topology allow"
 	}
 	for _, answer := range why.Answers {
 		if answer.Places = slices.DeleteFunc(answer.Places, func(place reason.Place) bool { return place == choice.Name }); len(answer.Places) > 0 {
@@ -171,17 +180,24 @@ func (p *Plan) Print(t *Terminal) {
 		if item.UsualTime != nil {
 			starts += ", in about " + duration.HumanDuration(item.UsualTime.Duration)
 		}
+		if item.Provided != "" {
+			starts += ", if " + item.Provided
+		}
 		rows = append(rows, row(item.Object, strconv.Itoa(item.Pods), item.Place.String(), starts, formatAmount(item.CostPerHour), item.Message))
 	}
 	t.table(rows)
 	t.line()
-	t.printf("It would cost %s an hour%s.", formatAmount(&p.CostPerHour), p.besides())
+	t.printf("%s", p.total())
 	for _, item := range p.Items {
 		if len(item.Answers) == 0 || item.Starts != StartsNowhere && t.Format != "wide" {
 			continue
 		}
 		t.line()
-		t.printf("For %d of %s (%s):", item.Pods, item.Object, cmp.Or(item.Target, "waits"))
+		if item.Starts == StartsNowhere {
+			t.printf("Why pods of %s would wait:", item.Object)
+		} else {
+			t.printf("Why pods of %s would go to %s, and not elsewhere:", item.Object, item.Place)
+		}
 		for _, answer := range item.Answers {
 			for _, place := range answer.Places {
 				t.printf("  %s: %s", place, answer.Reason)
@@ -191,9 +207,15 @@ func (p *Plan) Print(t *Terminal) {
 	printNotes(t, p.Notes)
 }
 
-func (p *Plan) besides() string {
-	if p.Unpriced == 0 {
-		return ""
+func (p *Plan) total() string {
+	switch priced := slices.ContainsFunc(p.Items, func(item Planned) bool { return item.CostPerHour != nil }); {
+	case !priced && p.Unpriced == 0:
+		return "No pod would start in a target."
+	case !priced:
+		return "Its cost is not known, as it would run where there is no price."
+	case p.Unpriced > 0:
+		return fmt.Sprintf("It would cost %s an hour, and more: there is no price for %d of its pods.", formatAmount(&p.CostPerHour), p.Unpriced)
+	default:
+		return fmt.Sprintf("It would cost %s an hour.", formatAmount(&p.CostPerHour))
 	}
-	return fmt.Sprintf(", besides %d of its pods that would run where there is no price", p.Unpriced)
 }

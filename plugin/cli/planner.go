@@ -121,7 +121,7 @@ func (p *planner) add(pod *corev1.Pod) {
 	p.state.PodSeen(cache.MetaObjectToName(pod))
 }
 
-func (p *planner) rehearsalIn(name string) (*preview.Rehearsal, error) {
+func (p *planner) rehearsalIn(ctx context.Context, name string) (*preview.Rehearsal, error) {
 	if r := p.rehearsals[name]; r != nil {
 		return r, nil
 	}
@@ -131,11 +131,11 @@ func (p *planner) rehearsalIn(name string) (*preview.Rehearsal, error) {
 		Template: func(template string) *resourcev1.ResourceClaimTemplate { return find(p.templates, name, template) },
 	}
 	if source.Namespace == nil {
-		return nil, fmt.Errorf("namespace %s does not exist: choose another with --namespace", name)
+		return nil, fmt.Errorf("namespace %s does not exist: create it, or name another", name)
 	}
 	for _, t := range p.targets {
 		if node := find(p.nodes, "", t.Node()); node != nil && t.state.Serves(name) {
-			source.Targets = append(source.Targets, preview.Target{State: t.state, VirtualNode: node})
+			source.Targets = append(source.Targets, preview.Target{State: t.state, VirtualNode: node, Closed: t.hasClosed(ctx, name)})
 		}
 	}
 	p.rehearsals[name] = preview.NewRehearsal(source)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,18 @@ type survey struct {
 type surveyed struct {
 	declared.Target
 	state *fleet.State
+	// asSource is the target as the source sees it, or nil if it cannot be reached so from here.
+	asSource *Cluster
+}
+
+// hasClosed reports whether the target is known to keep the source out of a namespace.
+func (t *surveyed) hasClosed(ctx context.Context, namespace string) bool {
+	denies := func(action authorizationv1.ResourceAttributes) bool {
+		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action}}
+		return t.asSource.Create(ctx, review) == nil && !review.Status.Allowed
+	}
+	return t.asSource != nil && denies(authorizationv1.ResourceAttributes{Verb: "create", Group: v1alpha1.GroupVersion.Group, Resource: "podchaperons", Namespace: namespace}) &&
+		denies(authorizationv1.ResourceAttributes{Verb: "create", Resource: "namespaces"})
 }
 
 // survey asks each target for its summary, from this machine.
@@ -57,8 +70,8 @@ func (c *Cluster) survey(ctx context.Context) (*survey, error) {
 		if ready := readyOf(t); ready.Status != metav1.ConditionTrue {
 			state.Problem = &fleet.Problem{Reason: ready.Reason, Message: ready.Message}
 		}
-		s.targets[i] = surveyed{t, state}
-		asking.Go(func() { state.Summary, errs[i] = c.summaryOf(ctx, s.targets[i]) })
+		s.targets[i] = surveyed{Target: t, state: state}
+		asking.Go(func() { state.Summary, errs[i] = c.summaryOf(ctx, &s.targets[i]) })
 	}
 	asking.Wait()
 	for i, err := range errs {
@@ -69,13 +82,16 @@ func (c *Cluster) survey(ctx context.Context) (*survey, error) {
 	return s, nil
 }
 
-func (c *Cluster) summaryOf(ctx context.Context, t surveyed) (*v1alpha1.ClusterSummaryStatus, error) {
+func (c *Cluster) summaryOf(ctx context.Context, t *surveyed) (*v1alpha1.ClusterSummaryStatus, error) {
 	if t.state.Problem != nil {
 		return nil, errors.New(t.state.Problem.Message)
 	}
-	there, _, err := c.reach(ctx, t.Target)
+	there, asSource, err := c.reach(ctx, t.Target)
 	if err != nil {
 		return nil, err
+	}
+	if asSource {
+		t.asSource = there
 	}
 	var summary v1alpha1.ClusterSummary
 	if err := there.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterSummaryName}, &summary); err != nil {

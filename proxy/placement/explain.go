@@ -130,13 +130,17 @@ func (d *decider) awaits(best *option, yields bool) (reason.Awaits, Place) {
 		return reason.Predecessor, Place{Node: predecessor}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.inLine || o.leftToEarlier }):
 		return reason.InLine, Place{}
-	case slices.ContainsFunc(d.options, func(o *option) bool { return o.Code == reason.CheaperAwaited }):
+	case d.passesOverDearer():
 		return reason.Cheaper, Place{}
 	case slices.ContainsFunc(d.options, func(o *option) bool { return o.IsCap() }):
 		return reason.Capped, Place{}
 	default:
 		return reason.NoTarget, Place{}
 	}
+}
+
+func (d *decider) passesOverDearer() bool {
+	return slices.ContainsFunc(d.options, func(o *option) bool { return o.Code == reason.CheaperAwaited })
 }
 
 func (d *decider) awaitsAt(claim *Attempt, moves bool) reason.Awaits {
@@ -147,6 +151,8 @@ func (d *decider) awaitsAt(claim *Attempt, moves bool) reason.Awaits {
 		return reason.Leaving
 	case moves, d.offer != nil, claim.Withdrawn:
 		return reason.Moving
+	case (d.mobility == failed || d.mobility == queued) && d.passesOverDearer():
+		return reason.Cheaper
 	case d.mobility == failed, d.mobility == queued:
 		return reason.Exhausted
 	case claim.waitsForNode() && (o.estimate.slots <= o.line.Candidates || o.demand.claimsDevices || claim.Answer.ScaleUp != nil):

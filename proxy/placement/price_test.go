@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
+	"outrigger.dev/outrigger/proxy/placement/reason"
 )
 
 func parse[T any](text string) (parsed T) {
@@ -86,7 +87,16 @@ func TestPrices(t *testing.T) {
 		{"it outlasts a stock-out", given{a(pool(8), costs("2")), b(pool(), costs("1")), patient, claimed("b", cannot)}, ""},
 		{"and ends", given{a(pool(8), costs("2")), b(pool(), costs("1")), patient, claimed("b", cannot), after(time.Hour)}, "room in a"},
 		{"but not for a pool that is not there", given{a(pool(8), costs("2")), b(declares(1), costs("1")), patient}, "room in a"},
+		{"a pool that only a price shows is tried", given{a(pool(8), costs("2")), b(prices(spotAndRest)), patient}, "wait in b spot=yes"},
+		{"and not waited for if nothing is ordered", given{a(pool(8), costs("2")), b(prices(spotAndRest)), patient, outOfStock("b", 0)}, "room in a"},
 	})
+}
+
+func TestAPatientPodSaysUntilWhenItWaits(t *testing.T) {
+	e := given{a(pool(8), costs("2")), b(pool(), costs("1")), patient, claimed("b", cannot)}.situation().decide().Explanation
+	if e.Awaits != reason.Cheaper || e.Until.IsZero() {
+		t.Errorf("it says %s", e.Summary())
+	}
 }
 
 func TestEveryNodeOfAnOfferingHasItsPrice(t *testing.T) {

@@ -19,12 +19,14 @@ type Choice struct {
 	// Room says that the unit would start at once. Otherwise Usual is how long a node takes there, or zero if none has been seen to come.
 	Room  bool
 	Usual time.Duration
+	// Guessed says that no pool is known there that would do.
+	Guessed bool
 	// Headroom is how many such pods the nodes that can be added would hold, or nil if no limit is known.
 	Headroom *int64
 }
 
 func (d *decider) choiceOf(o *option, because reason.Criterion) *Choice {
-	choice := &Choice{Place: o.Place, Name: d.nameOf(o.Place), Because: because, Cost: o.cost, Room: o.room, Usual: d.outlookAt(o).usual}
+	choice := &Choice{Place: o.Place, Name: d.nameOf(o.Place), Because: because, Cost: o.cost, Room: o.room, Usual: d.outlookAt(o).usual, Guessed: d.isGuessed(o)}
 	if !o.target.canGrow() || o.estimate.prospect == byUndeclaredPool {
 		choice.Headroom = new(int64(0))
 	} else if o.demand.members == nil {

@@ -84,6 +84,16 @@ func (u *Unit) overCap(f *offering) reason.Reason {
 	return reason.Reason{}
 }
 
+// isGuessed reports whether nothing shows that a place has a pool for the unit, but perhaps its price.
+func (d *decider) isGuessed(o *option) bool {
+	return !o.room && o.estimate.prospect > byFullPool && d.outlookAt(o).longest == 0
+}
+
+// isDisproved reports whether such a place has been tried, and its autoscaler knew of no node to buy.
+func (d *decider) isDisproved(o *option) bool {
+	return d.isGuessed(o) && o.outOfStock() && !d.hasOrdered(o)
+}
+
 // awaitCheaper closes, while the unit has patience, each place that another could undercut. It comes after the rules, as it
 // depends on what they say of the others.
 func (d *decider) awaitCheaper() {
@@ -91,7 +101,9 @@ func (d *decider) awaitCheaper() {
 	if unit.Budget.Patience == 0 || unit.Joins != nil || unit.Origin != nil || unit.Handover != nil || !d.before(d.rank.Created.Add(unit.Budget.Patience)) {
 		return
 	}
-	hopes := slices.DeleteFunc(slices.Clone(d.options), func(o *option) bool { return o.Given() && !o.lacksOnlyRoom() || o.triedLast() || hasPool(d, o) > 0 })
+	hopes := slices.DeleteFunc(slices.Clone(d.options), func(o *option) bool {
+		return o.Given() && !o.lacksOnlyRoom() || o.triedLast() || hasPool(d, o) > 0 || d.isDisproved(o)
+	})
 	for _, o := range d.options {
 		undercuts := func(hope *option) bool { return hope.cost < o.cost && hope.order <= o.order && hope.model <= o.model }
 		if o.own == nil && !o.Given() && slices.ContainsFunc(hopes, undercuts) {

@@ -64,6 +64,17 @@ func StockOf(t *Target, records []v1alpha1.ScaleUpRecord, now time.Time) (all []
 	return all
 }
 
+// UnmatchedPrices returns the selectors of the prices that match no pool that a target is known to have.
+func UnmatchedPrices(t *Target) (selectors []string) {
+	for i := range t.Prices {
+		selector := selectorOfPrice(&t.Prices[i])
+		if len(selector) > 0 && !slices.ContainsFunc(t.shapes(), func(shape *v1alpha1.NodeShape) bool { return priceOfNodes(shape.Labels, t.Prices) == i }) {
+			selectors = append(selectors, selector.String())
+		}
+	}
+	return selectors
+}
+
 func (s *Stock) count(t *Target, shapes []*v1alpha1.NodeShape) {
 	pools := (&Demand{}).poolsIn(t) // They are in the order of the shapes, and hold nothing.
 	var nodes int32

@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/accelerators"
+	"outrigger.dev/outrigger/internal/opening"
 	"outrigger.dev/outrigger/internal/tie"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/proxy/admission/election"
@@ -44,6 +46,8 @@ type Source struct {
 type Target struct {
 	*fleet.State
 	VirtualNode *corev1.Node
+	// Closed says that it is known not to have opened the namespace.
+	Closed bool
 }
 
 // Describe returns the unit of one proxy pod, or of a group if that is not nil, and the fleet as it would see it.
@@ -106,12 +110,23 @@ func (s *Source) targetsFor(pods []*corev1.Pod) (targets []placement.Target) {
 		for _, pod := range pods {
 			s.constrain(&target, t, pod)
 		}
+		if t.Closed {
+			target.Barred = reason.Reason{Code: reason.Refused, Words: opening.Closed(s.Namespace.Name)}
+		}
 		if t.KeptFrom(s.Namespace.Labels) {
 			target.Barred = reason.Reason{Code: reason.KeptForOthers}
 		}
 		targets = append(targets, target)
 	}
 	return targets
+}
+
+// DependsOnPeers reports whether a proxy pod is spread among targets, or kept near others, which a preview does not judge.
+func DependsOnPeers(pod *corev1.Pod) bool {
+	rules, err := election.TopologyOf(pod)
+	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	return err != nil || len(rules.Together)+len(rules.Require)+len(rules.Forbid) > 0 || rules.NeedPeers() ||
+		affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil || len(pod.Spec.TopologySpreadConstraints) > 0
 }
 
 // Admits reports whether a pod's own constraints and volumes let it go behind a virtual node.

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"outrigger.dev/outrigger/internal/podstatus"
 	"outrigger.dev/outrigger/internal/tie"
@@ -15,6 +14,7 @@ import (
 	"outrigger.dev/outrigger/proxy/follow/volume"
 	"outrigger.dev/outrigger/proxy/placement/group"
 	"outrigger.dev/outrigger/proxy/placement/policy"
+	"outrigger.dev/outrigger/proxy/preview"
 )
 
 // movable reports whether a policy may move a pod. The lookup returns nil for a claim that the source lacks.
@@ -32,7 +32,7 @@ func movable(pod *corev1.Pod, p *policy.Policy, claim func(name string) *corev1.
 	sharesDevices := slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName != nil })
 	// A queue admits its replacement, and would not count a placeholder.
 	queued := metav1.HasLabel(pod.ObjectMeta, "kueue.x-k8s.io/queue-name")
-	return !grouped && !queued && !tied && !sharesDevices && !dependsOnPeers(pod)
+	return !grouped && !queued && !tied && !sharesDevices && !preview.DependsOnPeers(pod) && election.OriginsOf(pod).NodeName == ""
 }
 
 func isUp(pod *corev1.Pod) bool {
@@ -43,12 +43,4 @@ func isUp(pod *corev1.Pod) bool {
 func asksToStay(pod *corev1.Pod) bool {
 	undisturbed, said := pod.Annotations["karpenter.sh/do-not-disrupt"]
 	return said && !strings.EqualFold(undisturbed, "false") || strings.EqualFold(pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"], "false")
-}
-
-// dependsOnPeers reports whether a pod is spread among targets, or kept near others. A placeholder would not be judged as its replacement is.
-func dependsOnPeers(pod *corev1.Pod) bool {
-	rules, err := election.TopologyOf(pod)
-	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
-	return err != nil || len(rules.Together)+len(rules.Require)+len(rules.Forbid) > 0 || rules.NeedPeers() ||
-		affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil || len(pod.Spec.TopologySpreadConstraints) > 0 || election.OriginsOf(pod).NodeName != ""
 }

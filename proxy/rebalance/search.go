@@ -72,12 +72,6 @@ func (p *pass) prospects() (found []prospect) {
 // gainFor asks the planner about a placeholder that does not exist. It returns nil if that would go nowhere, or would hold room
 // for a pod that its budget keeps.
 func (p *pass) gainFor(entry *state.Entry) *placement.Move {
-	budgets, _ := p.Informers.Policy().V1().PodDisruptionBudgets().Lister().PodDisruptionBudgets(entry.Pod.Namespace).List(labels.Everything()) // Listing a cache cannot fail.
-	if slices.ContainsFunc(budgets, func(b *policyv1.PodDisruptionBudget) bool {
-		return b.Status.DisruptionsAllowed == 0 && copies.Chooses(b.Spec.Selector, entry.Pod.Labels)
-	}) {
-		return nil
-	}
 	standIn := placeholder.For(entry.Pod, entry.Claim, p.policy.PlacementPolicy, p.Image)
 	standIn.CreationTimestamp = metav1.NewTime(p.now)
 	unit, view := p.source.Describe([]*corev1.Pod{standIn}, nil, p.now)
@@ -85,6 +79,23 @@ func (p *pass) gainFor(entry *state.Entry) *placement.Move {
 	if choice == nil || !p.source.Admits(entry.Pod, choice.Node) || !choice.Room && choice.Headroom != nil && *choice.Headroom == 0 {
 		return nil
 	}
+	if budget := p.spentBudgetOf(entry.Pod); budget != nil {
+		if budget.Status.CurrentHealthy >= budget.Status.ExpectedPods { // Otherwise it only waits for a pod to be Ready.
+			p.warn(entry.Pod.Name, "PodDisruptionBudget "+budget.Name+" allows no eviction: loosen it, or add a replica")
+		}
+		return nil
+	}
 	gain, _ := placement.MoveTo(unit, view, choice.Place)
 	return &gain
+}
+
+// spentBudgetOf returns a disruption budget that would refuse to evict a pod, or nil.
+func (p *pass) spentBudgetOf(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
+	budgets, _ := p.Informers.Policy().V1().PodDisruptionBudgets().Lister().PodDisruptionBudgets(pod.Namespace).List(labels.Everything()) // Listing a cache cannot fail.
+	for _, budget := range budgets {
+		if budget.Status.DisruptionsAllowed == 0 && copies.Chooses(budget.Spec.Selector, pod.Labels) {
+			return budget
+		}
+	}
+	return nil
 }

@@ -48,9 +48,12 @@ func TestReplicasReturnToTheFirstTier(t *testing.T) {
 	policy := usePolicy(f, twoTiers+`, rebalance: {enabled: true, after: 1s}`)
 	deploy(f, "stays", 1, fixture.Annotated("karpenter.sh/do-not-disrupt", "true"))
 	web := deploy(f, "web", 3)
-	f.Apply(f.Source, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {selector: {matchLabels: {name: web}}, minAvailable: 2}}`)
+	const budget = `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {selector: {matchLabels: {name: web}}, minAvailable: %d}}`
+	f.Apply(f.Source, fmt.Sprintf(budget, 3))
 
 	f.AddNode(one, f.DeviceShape(2))
+	f.AwaitEvent(policy, "NotRebalanced", "PodDisruptionBudget web allows no eviction")
+	f.Apply(f.Source, fmt.Sprintf(budget, 2))
 	awaitReplicas(f, "web", 2, 1)
 	awaitReplicas(f, "stays", 0, 1)
 	f.AwaitEvent(policy, "Rebalanced", "from target-2 (tier second) to target-1 (tier first), for an earlier tier. It saves 2.5 an hour.")

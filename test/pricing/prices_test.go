@@ -59,11 +59,13 @@ func TestPoliciesCapThePriceAndWaitForALowerOne(t *testing.T) {
 func TestBadPricesAreRefused(t *testing.T) {
 	f := fixture.Parallel(t)
 	for spec, want := range map[string]string{
-		`{"prices": [{"perHour": {"cpu": "-1"}}]}`:                                           "cannot be negative",
-		`{"prices": [{"nodeSelector": {"a b": "c"}, "perHour": {"cpu": 1}}]}`:                "must be that of a label",
-		`{"podPatch": {"resourceNames": [{"from": "cpu", "to": "a.b/c"}]}}`:                  "should match",
-		`{"podPatch": {"resourceNames": [{"from": "a.b/c", "to": "a.b/c"}]}}`:                "may be used once",
-		`{"prices": [{"nodeSelector": {"a": "b,c"}, "perHour": {"nvidia.com/gpu": "2.5"}}]}`: "should match",
+		`{"prices": [{"perHour": {"gpu": 1}}]}`:                                                      "a resource that a pod can ask for",
+		`{"prices": [{"perHour": {"cpu": 1}}, {"nodeSelector": {"a": "b"}, "perHour": {"cpu": 2}}]}`: "put it last",
+		`{"prices": [{"perHour": {"cpu": "-1"}}]}`:                                                   "cannot be negative",
+		`{"prices": [{"nodeSelector": {"a b": "c"}, "perHour": {"cpu": 1}}]}`:                        "must be that of a label",
+		`{"podPatch": {"resourceNames": [{"from": "cpu", "to": "a.b/c"}]}}`:                          "should match",
+		`{"podPatch": {"resourceNames": [{"from": "a.b/c", "to": "a.b/c"}]}}`:                        "may be used once",
+		`{"prices": [{"nodeSelector": {"a": "b,c"}, "perHour": {"nvidia.com/gpu": "2.5"}}]}`:         "should match",
 	} {
 		out, err := f.Try("kubectl", "patch", "clustertarget", one.Name, "--dry-run=server", "--type", "merge", "--patch", `{"spec": `+spec+`}`)
 		if !strings.Contains(fmt.Sprint(out, err), want) {
@@ -95,13 +97,13 @@ func TestGPUsAndPlanShowTheFleet(t *testing.T) {
 	})
 
 	file := filepath.Join(t.TempDir(), "manifest.yaml")
-	template := `{metadata: {annotations: {` + v1alpha1.ElectAnnotation + `: "", ` + v1alpha1.AcceleratorsAnnotation + `: h100}}, spec: {containers: [{name: main, image: a, resources: {limits: {nvidia.com/gpu: 1}}}]}}`
+	template := `{metadata: {labels: {app: web}, annotations: {` + v1alpha1.ElectAnnotation + `: "", ` + v1alpha1.AcceleratorsAnnotation + `: h100}}, spec: {containers: [{name: main, image: a, resources: {limits: {nvidia.com/gpu: 1}}}]}}`
 	plan := func(manifest string, want ...string) {
 		t.Helper()
 		f.Must(os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(manifest, "\n", "\r\n")), 0o600))
 		f.Must(fixture.Contains(table(plugin(f, "plan", "-f", file)), want...))
 	}
-	deployment := "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 5, template: " + template + "}\n"
+	deployment := "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 5, selector: {matchLabels: {app: web}}, template: " + template + "}\n"
 	plan(deployment, "Deployment/web 1 target-1 (H100) now 0 it has room", "Deployment/web 2 target-2 (H100, spot=true) after a scale-up 3 it is the cheapest",
 		"Deployment/web 1 target-2 (H100) after a scale-up 4", "Deployment/web 1 <none> waits", "It would cost 7 an hour.")
 	plan(deployment+"---\napiVersion: outrigger.dev/v1alpha1\nkind: PlacementPolicy\nmetadata: {name: p}\nspec: {podSelector: {}, maxPrice: {nvidia.com/gpu: 2}}\n",
@@ -109,6 +111,29 @@ func TestGPUsAndPlanShowTheFleet(t *testing.T) {
 	plan("apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {name: train}\nspec: {replicatedJobs: [{replicas: 1, template: {spec: {parallelism: 2, template: "+template+"}}}]}\n",
 		"JobSet/train 2 target-2 (H100, spot=true) after a scale-up 3")
 	f.Must(fixture.Contains(table(plugin(f, "plan", "-f", fixture.Example("prices.yaml"))), "Deployment/inference 2 target-2 (H100, spot=true)", "It would cost 3 an hour."))
+	plan(deployment+"---\n"+deployment, "It would cost 7 an hour.")
+	f.Must(fixture.Contains(table(plugin(f, "plan", "-f", fixture.Example("prices.yaml"), "-f", fixture.Example("together.yaml"))), "Deployment/inference", "if its affinity and topology allow"))
+
+	t.Log("What kubectl apply would refuse gets no plan")
+	for manifest, want := range map[string]string{
+		strings.Replace(deployment, "replicas: 5", "replicas: five", 1):                                                                                   "cannot unmarshal",
+		strings.Replace(deployment, "resources:", "resource:", 1):                                                                                         "unknown field",
+		strings.Replace(deployment, "Deployment", "Deploymnet", 1):                                                                                        "no matches for kind",
+		strings.Replace(deployment, "{name: web}", "{name: web, namespace: b}", 1):                                                                        "remove --namespace",
+		deployment + "---\n{apiVersion: outrigger.dev/v1alpha1, kind: PlacementPolicy, metadata: {name: p}, spec: {podSelector: {}, waitForCheaper: 1d}}": "a duration in s, m or h",
+	} {
+		f.Must(os.WriteFile(file, []byte(manifest), 0o600))
+		if out, err := f.Try("kubectl-outrigger", "plan", "-f", filepath.Dir(file), "--namespace", f.Namespace); err == nil || !strings.Contains(out, want) {
+			t.Errorf("want %q, got %s", want, out)
+		}
+	}
+
+	t.Log("It knows a namespace that no target has opened, and a price that no pool has")
+	closed := "{apiVersion: v1, kind: Namespace, metadata: {name: closed, labels: {" + v1alpha1.EnabledLabel + `: "true"}}}` + "\n---\n"
+	f.Must(os.WriteFile(file, []byte(closed+deployment), 0o600))
+	f.Must(fixture.Contains(table(f.Run("kubectl-outrigger", "plan", "-f", file, "--namespace", "closed")), "No pod would start in a target.", "namespace closed is not open"))
+	declare(f, two, `{scaleUp: {pools: null}}`)
+	f.Must(fixture.Contains(f.Run("kubectl-outrigger", "gpus"), "target-2 has a price for spot=true, which matches no known pool"))
 	if pods := f.Pods(f.Source); len(pods) != 2 || len(f.Chaperons(two)) > 0 {
 		t.Errorf("plan has created something: there are %d pods", len(pods))
 	}

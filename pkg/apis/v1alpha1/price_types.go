@@ -18,6 +18,7 @@ type Price struct {
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=8
 	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int ? self[name] >= 0 : !self[name].startsWith('-'))",message="a price cannot be negative"
+	// +kubebuilder:validation:XValidation:rule="self.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || name.contains('/'))",message="each key must be a resource that a pod can ask for, such as nvidia.com/gpu"
 	PerHour corev1.ResourceList `json:"perHour"`
 }
 
@@ -28,6 +29,7 @@ type PriceLimits struct {
 	// +optional
 	// +kubebuilder:validation:MaxProperties=8
 	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int ? self[name] >= 0 : !self[name].startsWith('-'))",message="a price cannot be negative"
+	// +kubebuilder:validation:XValidation:rule="self.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || name.contains('/'))",message="each key must be a resource that a pod can ask for, such as nvidia.com/gpu"
 	MaxPrice corev1.ResourceList `json:"maxPrice,omitempty"`
 
 	// WaitForCheaper is how long after its creation a pod passes over a place while a cheaper one may come
@@ -35,7 +37,7 @@ type PriceLimits struct {
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 10m"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')",message="must be a duration in s, m or h, such as 10m"
 	WaitForCheaper *metav1.Duration `json:"waitForCheaper,omitempty"`
 }
 
@@ -49,7 +51,7 @@ type Rebalance struct {
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 10m"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')",message="must be a duration in s, m or h, such as 10m"
 	After *metav1.Duration `json:"after,omitempty"`
 
 	// Jobs lets the pods of Jobs move too. They lose the work that they have not saved, and

@@ -129,6 +129,7 @@ type TargetSpec struct {
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:XValidation:rule="self.filter(p, !has(p.nodeSelector) || size(p.nodeSelector) == 0).size() <= (size(self) > 0 && has(self[size(self) - 1].nodeSelector) && size(self[size(self) - 1].nodeSelector) > 0 ? 0 : 1)",message="a price with no nodeSelector hides those after it: put it last"
 	Prices []Price `json:"prices,omitempty"`
 }
 

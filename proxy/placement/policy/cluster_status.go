@@ -1,8 +1,8 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -62,26 +62,17 @@ func (p *platform) status(c *clusterPolicy, conditions []metav1.Condition, r *re
 	return status
 }
 
-// doubtfulCap describes a cap that no pod counts under, while pods take another resource of its vendor that has none. Pools
-// may be at zero, so nothing else shows that its name is misspelt. It returns "" if there is none.
+// doubtfulCap describes a cap whose resource seems to be misspelt, or returns "".
 func (p *platform) doubtfulCap(c *clusterPolicy) string {
 	var taken corev1.ResourceList
 	for _, tally := range p.tallies(scope{policy: c}, nil) {
 		taken = quota.Add(taken, tally.Takes)
 	}
-	all := slices.Concat(append(slices.Clip(c.caps), c.total)...)
-	for _, l := range all {
-		vendor, _, extended := strings.Cut(string(l.counts), "/")
-		if _, used := taken[l.counts]; used || !extended {
-			continue
-		}
-		for _, name := range slices.Sorted(maps.Keys(taken)) {
-			if strings.HasPrefix(string(name), vendor+"/") && !slices.ContainsFunc(all, func(l limit) bool { return l.counts == name }) {
-				return fmt.Sprintf("no pod takes %s, and pods take %s, which has no cap: check the name", l.resource, name)
-			}
-		}
+	var capped []corev1.ResourceName
+	for _, l := range slices.Concat(append(slices.Clip(c.caps), c.total)...) {
+		capped = append(capped, l.counts)
 	}
-	return ""
+	return cmp.Or(doubtAbout(capped, taken, "cap"), doubtfulMaxPrice(&c.Spec.PriceLimits, taken))
 }
 
 func (c *clusterPolicy) readiness(r *reach, admitted Nodes, doubt string) metav1.Condition {

@@ -310,3 +310,13 @@ func TestTooManyPoliciesHoldBackTheirNamespace(t *testing.T) {
 		t.Errorf("past it, got %+v and %+v", tiers, statuses[0])
 	}
 }
+
+func TestAMisspeltMaxPriceIsPointedOut(t *testing.T) {
+	for name, want := range map[string]string{"nvidia.com/gpus": "UnusedCap", "nvidia.com/gpu": "Applied", "amd.com/gpu": "Applied"} {
+		f := &fleet{Policy: parse("{podSelector: {}, maxPrice: {" + name + ": 1}}")}
+		entry := &state.Entry{Pod: f.pod(), Takes: corev1.ResourceList{"nvidia.com/gpu": {}}}
+		if _, statuses := review([]*Policy{f.Policy}, []*state.Entry{entry}, nodes); statuses[0].Conditions[0].Reason != want {
+			t.Errorf("%s: got %+v, want %s", name, statuses[0].Conditions[0], want)
+		}
+	}
+}

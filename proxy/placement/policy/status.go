@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -47,7 +48,7 @@ func review(policies []*Policy, entries []*state.Entry, nodes Nodes) (map[types.
 		if p.problem == nil && len(p.tiers) > 0 {
 			maps.Copy(costs, p.costs(chosen[p], nodes))
 		}
-		statuses = append(statuses, p.status(chosen[p], p.readiness(len(policies), rivals[p].UnsortedList(), nodes), nodes))
+		statuses = append(statuses, p.status(chosen[p], p.readiness(len(policies), rivals[p].UnsortedList(), chosen[p], nodes), nodes))
 	}
 	for _, uid := range contested {
 		delete(costs, uid)
@@ -87,15 +88,21 @@ func (p *Policy) status(entries []*state.Entry, ready metav1.Condition, nodes No
 	return status
 }
 
-// readiness takes the number of policies in the namespace, and others that choose any of this one's pods.
-func (p *Policy) readiness(policies int, rivals []*Policy, nodes Nodes) metav1.Condition {
-	switch {
+// readiness takes the number of policies in the namespace, others that choose any of this one's pods, and those pods.
+func (p *Policy) readiness(policies int, rivals []*Policy, entries []*state.Entry, nodes Nodes) metav1.Condition {
+	taken := corev1.ResourceList{}
+	for _, entry := range entries {
+		maps.Copy(taken, entry.Takes)
+	}
+	switch doubt := doubtfulMaxPrice(&p.Spec.PriceLimits, taken); {
 	case policies > maxPolicies:
 		return notReady(p, "TooMany", tooMany.String())
 	case p.problem != nil:
 		return notReady(p, "Malformed", wordsOf(p.problem))
 	case len(rivals) > 0:
 		return notReady(p, "Overlapping", "some of its pods are also chosen by "+namesOf(rivals)+", and are not placed: narrow the podSelectors")
+	case doubt != "":
+		return ready(p, "UnusedCap", doubt)
 	default:
 		return applied(p, p.emptyTiers(nodes))
 	}

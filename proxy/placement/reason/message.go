@@ -169,7 +169,7 @@ var sentences = map[Code]string{
 	MayHaveRoom:      "it may have room",
 	LaterTier:        "it may have room, but comes after tier {name}",
 
-	NoSuchModel:    "it has no {name}; of models it has {words}",
+	NoSuchModel:    "it has no {name}, and has {words}",
 	Renamed:        "{name} is its own name for {words}: ask for that",
 	OverPrice:      "{words} that {name} allows",
 	NoPrice:        "it has no price for {words}, which {name} caps",

@@ -432,12 +432,22 @@ spec:
                       - message: a price cannot be negative
                         rule: 'self.all(name, type(self[name]) == int ? self[name]
                           >= 0 : !self[name].startsWith(''-''))'
+                      - message: each key must be a resource that a pod can ask for,
+                          such as nvidia.com/gpu
+                        rule: self.all(name, name in ['cpu', 'memory', 'ephemeral-storage',
+                          'pods'] || name.startsWith('hugepages-') || name.contains('/'))
                   required:
                   - perHour
                   type: object
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: 'a price with no nodeSelector hides those after it: put
+                    it last'
+                  rule: 'self.filter(p, !has(p.nodeSelector) || size(p.nodeSelector)
+                    == 0).size() <= (size(self) > 0 && has(self[size(self) - 1].nodeSelector)
+                    && size(self[size(self) - 1].nodeSelector) > 0 ? 0 : 1)'
               scaleUp:
                 description: ScaleUp describes the cluster's node autoscaler.
                 properties:
@@ -531,7 +541,7 @@ spec:
                   timeout:
                     description: |-
                       Timeout is how long a pod waits here before another target is tried. The
-                      default is 15m, or less where orders have been seen to come to nothing.
+                      default is 15m, or less for an order once it is known how long nodes take.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

@@ -83,6 +83,10 @@ spec:
                 - message: a price cannot be negative
                   rule: 'self.all(name, type(self[name]) == int ? self[name] >= 0
                     : !self[name].startsWith(''-''))'
+                - message: each key must be a resource that a pod can ask for, such
+                    as nvidia.com/gpu
+                  rule: self.all(name, name in ['cpu', 'memory', 'ephemeral-storage',
+                    'pods'] || name.startsWith('hugepages-') || name.contains('/'))
               podSelector:
                 description: |-
                   PodSelector chooses among the opted-in pods of this namespace. An empty one
@@ -147,8 +151,9 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration, such as 10m
-                      rule: duration(self) >= duration('0s')
+                    - message: must be a duration in s, m or h, such as 10m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('0s')
                   enabled:
                     description: Enabled turns it on.
                     type: boolean
@@ -288,8 +293,9 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration, such as 10m
-                  rule: duration(self) >= duration('0s')
+                - message: must be a duration in s, m or h, such as 10m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('0s')
             required:
             - podSelector
             type: object
