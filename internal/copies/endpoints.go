@@ -11,7 +11,10 @@ import (
 const EndpointsAnnotation = "outrigger.dev/endpoints"
 
 // The most Endpoints in that list, and the most addresses in each.
-const MaxEndpoints, MaxAddresses = 8, 100
+const (
+	MaxEndpoints = 8
+	MaxAddresses = 100
+)
 
 // Endpoints are addresses of one family that have the same ports.
 type Endpoints struct {

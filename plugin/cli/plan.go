@@ -183,7 +183,7 @@ func (p *Plan) Print(t *Terminal) {
 		if item.Provided != "" {
 			starts += ", if " + item.Provided
 		}
-		rows = append(rows, row(item.Object, strconv.Itoa(item.Pods), item.Place.String(), starts, formatAmount(item.CostPerHour), item.Message))
+		rows = append(rows, row(item.Object, strconv.Itoa(item.Pods), item.String(), starts, formatAmount(item.CostPerHour), item.Message))
 	}
 	t.table(rows)
 	t.line()

@@ -119,7 +119,7 @@ func readEntry(ctx context.Context, service *corev1.Service, stored *unstructure
 		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", ingress.Hostname)
 		if err != nil {
 			r.reason, r.note, r.recheckAt = expose.ReasonNotExposed, fmt.Sprintf("the name of the entry's load balancer, %s, does not resolve yet", ingress.Hostname), time.Now().Add(lookupRetry)
-			return nil //nolint:nilerr // The addresses that were last reported stand meanwhile.
+			return nil // The addresses that were last reported stand meanwhile.
 		}
 		for _, address := range found {
 			entry.Addresses = append(entry.Addresses, address.Unmap())

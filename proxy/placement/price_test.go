@@ -2,6 +2,7 @@ package placement
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -225,7 +226,7 @@ func TestExperience(t *testing.T) {
 		10 * time.Minute: append(silent[:4:4], tried("a", timedOut, 5*time.Minute, time.Minute)),
 		timeout:          append(silent[:4:4], func(s *situation) { s.targets[0].ScaleUp.Timeout = &metav1.Duration{Duration: timeout} }),
 	} {
-		if got := append(facts[:len(facts):len(facts)], claimed("a", scaling)).situation().decide().Explanation.Until.Sub(start); got != want {
+		if got := append(slices.Clip(facts), claimed("a", scaling)).situation().decide().Explanation.Until.Sub(start); got != want {
 			t.Errorf("it waits for %s, want %s", got, want)
 		}
 	}

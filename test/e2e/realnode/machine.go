@@ -28,7 +28,7 @@ const (
 var machines atomic.Int32
 
 var makeBridge = sync.OnceValue(func() error {
-	return errors.Join(run("ip", "link", "add", bridge, "type", "bridge"), run("ip", "address", "add", bridgeAddress+"/24", "dev", bridge), run("ip", "link", "set", bridge, "up"))
+	return errors.Join(runIP("link", "add", bridge, "type", "bridge"), runIP("address", "add", bridgeAddress+"/24", "dev", bridge), runIP("link", "set", bridge, "up"))
 })
 
 func (n *Node) startMachine(ctx context.Context) error {
@@ -49,7 +49,7 @@ mount --make-rshared / && ip link set lo up && touch /run/machine && exec sleep 
 	serial := machines.Add(1)
 	n.Address = fmt.Sprint("172.29.0.", 1+serial)
 	link := fmt.Sprint("machine-", serial)
-	if err := run("ip", "link", "add", link, "master", bridge, "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(n.machine)); err != nil {
+	if err := runIP("link", "add", link, "master", bridge, "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(n.machine)); err != nil {
 		return err
 	}
 	for _, step := range [][]string{{"address", "add", n.Address + "/24", "dev", "eth0"}, {"link", "set", "eth0", "up"}, {"route", "add", "default", "via", bridgeAddress}} {

@@ -45,7 +45,7 @@ func furnish() error {
 	if err := delegateControllers(hierarchies); err != nil {
 		return err
 	}
-	return run("ip", "link", "set", "lo", "up")
+	return runIP("link", "set", "lo", "up")
 }
 
 type mount struct {

@@ -14,7 +14,7 @@ import (
 // in-cluster configuration needs.
 func (n *Node) connect(context.Context) error {
 	for _, address := range []string{Address, lab.APIServiceIP} {
-		if err := run("ip", "address", "add", address+"/32", "dev", "lo"); err != nil {
+		if err := runIP("address", "add", address+"/32", "dev", "lo"); err != nil {
 			return err
 		}
 	}
@@ -31,7 +31,7 @@ func (*Node) Expose(cluster *lab.Cluster) (string, error) {
 // Route stands in for kube-proxy for one TCP port of a Service, until the listener is closed.
 // Each connection goes to the address that endpoint then returns.
 func (*Node) Route(ip string, port int32, endpoint func() (string, error)) (net.Listener, error) {
-	if err := run("ip", "address", "replace", ip+"/32", "dev", "lo"); err != nil {
+	if err := runIP("address", "replace", ip+"/32", "dev", "lo"); err != nil {
 		return nil, err
 	}
 	return listen(net.JoinHostPort(ip, fmt.Sprint(port)), endpoint)

@@ -6,8 +6,8 @@ import (
 	"os/exec"
 )
 
-func run(program string, args ...string) error {
-	_, err := output(exec.Command(program, args...))
+func runIP(args ...string) error {
+	_, err := output(exec.Command("ip", args...))
 	return err
 }
 
