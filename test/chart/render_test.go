@@ -84,6 +84,7 @@ func TestModes(t *testing.T) {
 		Role/outrigger-node-leases RoleBinding/outrigger-node-leases
 		ValidatingAdmissionPolicy/outrigger-second-volume ValidatingAdmissionPolicyBinding/outrigger-second-volume
 		ValidatingAdmissionPolicy/outrigger-stand-in ValidatingAdmissionPolicyBinding/outrigger-stand-in
+		ValidatingAdmissionPolicy/outrigger-placeholder ValidatingAdmissionPolicyBinding/outrigger-placeholder
 		ValidatingAdmissionPolicy/outrigger-proxy-slices ValidatingAdmissionPolicyBinding/outrigger-proxy-slices
 		ValidatingAdmissionPolicy/outrigger-volume-tie ValidatingAdmissionPolicyBinding/outrigger-volume-tie`)
 	target := strings.Fields(`
