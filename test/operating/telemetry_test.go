@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 	"outrigger.dev/outrigger/test/fixture"
@@ -60,6 +61,16 @@ func TestAScaleUpIsTracedAndMeasured(t *testing.T) {
 			t.Errorf("%s is missing or zero", series)
 		}
 	}
+	// These counters have series only once a GPU has been used, at a price.
+	f.EditTarget(target, func(t *v1alpha1.ClusterTarget) {
+		t.Spec.Prices = []v1alpha1.Price{{PerHour: corev1.ResourceList{lab.ResourceGPU: resource.MustParse("2")}}}
+	})
+	f.AddNode(target, lab.GPU)
+	f.AwaitRunningIn(f.Submit("priced", fixture.Needs(lab.ResourceGPU, "1"), fixture.OnlyIn(target)), target)
+	f.Eventually("its cost is counted", func() error {
+		return fixture.Contains(scrape(f), fmt.Sprintf(`outrigger_cost_total{pod_namespace=%q,target=%q}`, f.Namespace, node),
+			fmt.Sprintf(`outrigger_gpu_hours_total{pod_namespace=%q,priced="true",target=%q}`, f.Namespace, node))
+	})
 	// This gauge has a series only for a target that has refused a pod.
 	f.Submit("refused", f.AdmittedOnlyIn(), fixture.OnlyIn(target))
 	f.Eventually("the refusal is counted", func() error {
