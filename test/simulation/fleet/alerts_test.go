@@ -81,6 +81,7 @@ func TestAlerts(t *testing.T) {
 			}
 			p.counts(byReason{metrics.ScaleUp: 1})
 			p.targets[1].addNodes(2)
+			p.targets[1].charge(2)
 			p.isQuiet(1)
 			p.source.submit(job{pods: 1})
 			p.source.submit(job{pods: 1, only: "missing"})

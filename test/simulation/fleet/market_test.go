@@ -33,9 +33,17 @@ func always() bool { return true }
 func (t *target) sell(m *market, arrival time.Duration) {
 	t.gpusEach, t.cloud.market, t.cloud.arrival, t.cloud.max = 1, m, arrival, 1000
 	apiserver.Edit(t.w.source.Cluster, t.declared, func(target *v1alpha1.ClusterTarget) {
-		target.Spec.ScaleUp.Pools[0].Allocatable = gpus(1)
-		target.Spec.Prices = []v1alpha1.Price{{PerHour: corev1.ResourceList{gpu: resource.MustParse(fmt.Sprint(m.price))}}}
+		target.Spec.ScaleUp.Pools[0].Allocatable, target.Spec.Prices = gpus(1), pricesOf(m.price)
 	})
+}
+
+// charge declares the price of each of a target's GPUs.
+func (t *target) charge(price float64) {
+	apiserver.Edit(t.w.source.Cluster, t.declared, func(target *v1alpha1.ClusterTarget) { target.Spec.Prices = pricesOf(price) })
+}
+
+func pricesOf(each float64) []v1alpha1.Price {
+	return []v1alpha1.Price{{PerHour: corev1.ResourceList{gpu: resource.MustParse(fmt.Sprint(each))}}}
 }
 
 // holdsUp reports whether a silent market has yet to have had stock for as long as a node takes. The market may be nil.
