@@ -4,13 +4,12 @@ package accelerators
 import (
 	_ "embed"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/yaml"
 
+	"outrigger.dev/outrigger/internal/document"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -38,16 +37,9 @@ type Table []Model
 
 // Load returns the known models, after those of a file unless the path is "".
 func Load(path string) (Table, error) {
-	var table, more Table
-	if err := yaml.UnmarshalStrict(known, &table); err != nil || path == "" {
-		return table, err
-	}
-	content, err := os.ReadFile(path)
-	if err == nil {
-		err = yaml.UnmarshalStrict(content, &more)
-	}
+	table, more, err := document.Tables[Table]("accelerators", known, path)
 	if err != nil {
-		return nil, fmt.Errorf("accelerators %s: %w: write a list, as YAML or JSON", path, err)
+		return nil, err
 	}
 	for i := range more {
 		row := &more[i]

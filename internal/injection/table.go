@@ -5,13 +5,12 @@ package injection
 import (
 	_ "embed"
 	"fmt"
-	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/yaml"
 
+	"outrigger.dev/outrigger/internal/document"
 	"outrigger.dev/outrigger/internal/text"
 	"outrigger.dev/outrigger/pkg/apis/v1alpha1"
 )
@@ -24,16 +23,9 @@ type Table []v1alpha1.Injection
 
 // Load returns the known injections, with those of a file unless the path is "".
 func Load(path string) (Table, error) {
-	var table, more Table
-	if err := yaml.UnmarshalStrict(known, &table); err != nil || path == "" {
-		return table, err
-	}
-	content, err := os.ReadFile(path)
-	if err == nil {
-		err = yaml.UnmarshalStrict(content, &more)
-	}
+	table, more, err := document.Tables[Table]("injections", known, path)
 	if err != nil {
-		return nil, fmt.Errorf("injections %s: %w: write a list, as YAML or JSON", path, err)
+		return nil, err
 	}
 	for i, row := range more {
 		if row.Name == "" || len(row.Containers)+len(row.Volumes) == 0 {
